@@ -13,6 +13,7 @@ from transformers import GenerationConfig
 import clbench
 from clbench.engine import evaluation
 from clbench.engine.answering import answer
+from clbench.model import devices
 from clbench.model.decoding import Request
 from clbench.model.loading import stop_tokens
 from perf.timing import Comparison, timed
@@ -34,7 +35,9 @@ def batched_generate(
         width = len(batch[-1])
         ids = torch.tensor([[min(stops)] * (width - len(p)) + list(p) for p in batch])
         mask = torch.tensor([[0] * (width - len(p)) + [1] * len(p) for p in batch])
-        rows = model.generate(ids.to(model.device), config, attention_mask=mask.to(model.device))
+        ids, mask = ids.to(model.device), mask.to(model.device)
+        with devices.ordinary_kernels():  # The peer may be called inside a run of ours.
+            rows = model.generate(ids, config, attention_mask=mask)
         outputs.update(zip(order[start : start + size], rows[:, width:].tolist(), strict=True))
     return [_until_stop(outputs[i], stops) for i in range(len(prompts))]
 
@@ -70,6 +73,8 @@ def evaluate_once(load: Workload) -> Comparison:
     peers["continuous batching"] = lambda: continuous_batching(
         load.plain_model(), prompts, stops, NEW_TOKENS
     )
+    batched_generate(model, prompts[:2], stops, 2, 2)  # Neither side pays for loading kernels.
+    answer(workspace.batcher.network, [Request(prompt, 2) for prompt in prompts[:2]], stops)
     tried, notes = {}, []
     for name, peer in peers.items():
         try:

@@ -6,6 +6,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
+import torch
+
 T = TypeVar("T")
 
 
@@ -13,6 +15,8 @@ def timed(work: Callable[[], T]) -> tuple[float, T]:
     gc.collect()
     began = time.perf_counter()
     result = work()
+    if torch.cuda.is_initialized():
+        torch.cuda.synchronize()
     return time.perf_counter() - began, result
 
 

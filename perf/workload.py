@@ -12,7 +12,7 @@ from torch import Tensor
 from clbench import Curriculum, Example, Learner, Settings
 from clbench.extension import registry
 from clbench.harness.arrange import arrange
-from clbench.model import allocator
+from clbench.model import allocator, devices
 from clbench.model.encoding import Encoder, Row
 from clbench.model.gradients import MicroBatcher
 from clbench.model.learner import Workspace
@@ -61,7 +61,7 @@ class Workload:
         return Workspace(batcher=MicroBatcher(network), encoder=self.encoder)
 
     def as_in_a_run(self, work: Callable[..., T], *arguments: Any) -> T:
-        with allocator.recycling(self.device):
+        with allocator.recycling(self.device), devices.deterministic(self.device, strict=True):
             return work(*arguments)
 
     def learner(self) -> Learner:

@@ -77,7 +77,8 @@ def _decode(
     while True:
         try:
             if network.packed:
-                return Decoder(network.model, stops, slots, on_step).decode(requests)
+                with devices.ordinary_kernels():  # No two writes meet, so any order is repeatable.
+                    return Decoder(network.model, stops, slots, on_step).decode(requests)
             return generate(network.model, requests, stops, slots, on_step)
         except (RuntimeError, MemoryError) as error:
             if not devices.is_out_of_memory(error):

@@ -48,8 +48,9 @@ class _KeyValues:
 
     def move(self, sources: list[int], targets: list[int], length: int) -> None:
         if self.store is not None and sources:
-            for layer in self.store:
-                layer[:, targets, :, :length] = layer[:, sources, :, :length]
+            source, target = torch.tensor([sources, targets], device=self.store.device)
+            for layer in self.store[..., :length, :]:
+                layer[:, target] = layer[:, source]
 
 
 class Decoder:
@@ -63,7 +64,8 @@ class Decoder:
         on_step: Callable[[int], None] = lambda finished: None,
     ) -> None:
         self.model = model
-        self.device = model.get_output_embeddings().weight.device
+        weight = model.get_output_embeddings().weight
+        self.device, self.dtype = weight.device, weight.dtype
         self.stops = stops
         self.slots = slots
         self.on_step = on_step
@@ -155,7 +157,7 @@ class Decoder:
         slots = torch.arange(count, device=self.device)
         # Beyond a sequence's own position lie rejected draft tokens and earlier tenants.
         visible = (torch.arange(length, device=self.device) <= positions[:, None])[:, None, None]
-        mask = torch.where(visible, 0.0, -torch.inf)
+        mask = torch.where(visible, 0.0, -torch.inf).to(self.dtype)
 
         def attend(layer: int, q: Tensor, k: Tensor, v: Tensor, scale: float | None) -> Tensor:
             keys, values = self._cache.layer(layer, k)
@@ -166,7 +168,7 @@ class Decoder:
                 scores = (grouped * (scale or q.shape[-1] ** -0.5)) @ keys.mT
                 output: Tensor = scores.add_(mask).softmax(-1) @ values
             else:
-                output = scaled_dot_product_attention(grouped, keys, values, visible, scale=scale)
+                output = scaled_dot_product_attention(grouped, keys, values, mask, scale=scale)
             return output.flatten(1, 2)
 
         hidden = packing.hidden_states(self.model, ids, positions, attend)

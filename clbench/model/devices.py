@@ -4,7 +4,7 @@ import os
 import platform
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import Any
 
@@ -42,16 +42,34 @@ def deterministic(device: torch.device, *, strict: bool) -> Iterator[None]:
         yield
         return
     os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
-    enabled = torch.are_deterministic_algorithms_enabled()
-    warn_only = torch.is_deterministic_algorithms_warn_only_enabled()
-    precision = torch.get_float32_matmul_precision()
-    torch.use_deterministic_algorithms(True, warn_only=not strict)
+    options: Any = torch.utils.deterministic
+    precision, fills = torch.get_float32_matmul_precision(), options.fill_uninitialized_memory
     torch.set_float32_matmul_precision("highest")
+    options.fill_uninitialized_memory = False  # It would launch a kernel for each new tensor.
+    try:
+        with _deterministic_algorithms(True, warn_only=not strict):
+            yield
+    finally:
+        torch.set_float32_matmul_precision(precision)
+        options.fill_uninitialized_memory = fills
+
+
+def ordinary_kernels() -> AbstractContextManager[None]:
+    """Suspend `deterministic`'s kernels, which sort the indices of every indexed write."""
+    if not torch.are_deterministic_algorithms_enabled():
+        return nullcontext()
+    return _deterministic_algorithms(False, warn_only=False)
+
+
+@contextmanager
+def _deterministic_algorithms(enabled: bool, *, warn_only: bool) -> Iterator[None]:
+    was_enabled = torch.are_deterministic_algorithms_enabled()
+    only_warned = torch.is_deterministic_algorithms_warn_only_enabled()
+    torch.use_deterministic_algorithms(enabled, warn_only=warn_only)
     try:
         yield
     finally:
-        torch.use_deterministic_algorithms(enabled, warn_only=warn_only)
-        torch.set_float32_matmul_precision(precision)
+        torch.use_deterministic_algorithms(was_enabled, warn_only=only_warned)
 
 
 def synchronize(device: torch.device) -> None:

@@ -19,9 +19,12 @@ ARCHITECTURES = ("gpt2", "llama", "mistral", "qwen2", "qwen3")
 STATIC_ROPE = ("default", "linear", "llama3", "yarn")
 QUERIES_PER_BLOCK = 64
 SHORT = 96
+# Elsewhere, a repeatable `index_select` sorts its indices in every backward pass.
+ADDS_BY_INDEX = ("cpu",)
 
 Attend = Callable[[int, Tensor, Tensor, Tensor, float | None], Tensor]
 """(layer, query, key, value, scale) -> output, each tensor [tokens, heads, head size]."""
+Move = Callable[[Tensor], Tensor]
 
 
 def can_pack(model: Any) -> bool:
@@ -104,23 +107,60 @@ class Packing:
         self._lengths = lengths.tolist()
         self._to_grid = tensor(place.ravel())
         self._from_grid = tensor(np.flatnonzero(stored))
+        self._stored = tensor(stored.reshape(-1, 1, 1))
+        self._shared = shared
 
     def spread(self, packed: Tensor) -> Tensor:
         """[tokens, heads, size] -> [sequences, heads, longest, size]. Filler comes last."""
-        return (
-            packed.index_select(0, self._to_grid)
-            .view(*self.shape, *packed.shape[1:])
-            .transpose(1, 2)
-        )
+        grid = self._move(packed, self._copy_out, self._add_up)
+        return grid.unflatten(0, self.shape).transpose(1, 2)
 
     def collect(self, spread: Tensor) -> Tensor:
-        return spread.transpose(1, 2).flatten(0, 1).index_select(0, self._from_grid)
+        return self._move(spread.transpose(1, 2).flatten(0, 1), self._pick, self._put_back)
 
     def attend(self, layer: int, q: Tensor, k: Tensor, v: Tensor, scale: float | None) -> Tensor:
         q, k, v = self.spread(q), self.spread(k), self.spread(v)
         if self.smooth:
             return self.collect(smooth_attention(q, k, v, scale, self._lengths))
         return self.collect(fast_attention(q, k, v, scale))
+
+    def _move(self, tensor: Tensor, move: Move, transposed: Move) -> Tensor:
+        if self.shape[0] == 1:
+            return tensor
+        differentiated = tensor.requires_grad and torch.is_grad_enabled()
+        if not differentiated or tensor.device.type in ADDS_BY_INDEX:
+            return move(tensor)
+        moved: Tensor = _Moved.apply(tensor, move, transposed)
+        return moved
+
+    def _copy_out(self, packed: Tensor) -> Tensor:
+        return packed.index_select(0, self._to_grid)
+
+    def _add_up(self, grid: Tensor) -> Tensor:
+        """Filler has no gradient, so only the shared prefix has several parts to add."""
+        packed = self._pick(grid)
+        if self._shared:
+            packed[: self._shared] = grid.unflatten(0, self.shape)[:, : self._shared].sum(0)
+        return packed
+
+    def _pick(self, grid: Tensor) -> Tensor:
+        return grid.index_select(0, self._from_grid)
+
+    def _put_back(self, packed: Tensor) -> Tensor:
+        return self._copy_out(packed).mul_(self._stored)
+
+
+class _Moved(torch.autograd.Function):
+    """A linear map, differentiated to any order through its given transpose."""
+
+    @staticmethod
+    def forward(ctx: Any, tensor: Tensor, move: Move, transposed: Move) -> Tensor:
+        ctx.moves = transposed, move
+        return move(tensor)
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
+        return _Moved.apply(gradient, *ctx.moves), None, None
 
 
 def is_short(keys: Tensor) -> bool:

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import pytest
 import torch
 
@@ -24,6 +26,19 @@ def test_gradient_is_that_of_the_token_mean_loss(
     assert learner._network.packed == (architecture != "gpt_neox")
     expected = reference.gradient(make_model(architecture), examples)
     assert reference.distance(learner.gradient(examples), expected) < 1e-5
+
+
+@pytest.mark.usefixtures("kernel")
+@pytest.mark.parametrize("prefix", ["", "A shared start. "])
+def test_the_gpus_way_of_unpacking_has_the_same_derivatives(
+    make_model, make_learner, reference, examples, monkeypatch, prefix
+):
+    examples = [replace(e, problem=f"{prefix}{n}{e.problem}") for n, e in enumerate(examples)]
+    learner, expected = make_learner(make_model()), reference.gradient(make_model(), examples)
+    product = learner.hessian_vector_product(examples, expected)
+    monkeypatch.setattr("clbench.model.packing.ADDS_BY_INDEX", ())
+    assert reference.distance(learner.gradient(examples), expected) < 1e-5
+    assert reference.distance(learner.hessian_vector_product(examples, expected), product) < 1e-5
 
 
 @pytest.mark.parametrize("architecture", ["llama", "qwen2"])
