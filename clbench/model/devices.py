@@ -41,7 +41,9 @@ def deterministic(device: torch.device, *, strict: bool) -> Iterator[None]:
     if device.type != "cuda":
         yield
         return
-    os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
+    # Later versions do without it, and with it take four times as long to launch a product.
+    if torch.__version__ < "2.11":
+        os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
     options: Any = torch.utils.deterministic
     precision, fills = torch.get_float32_matmul_precision(), options.fill_uninitialized_memory
     torch.set_float32_matmul_precision("highest")

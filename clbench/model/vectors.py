@@ -68,6 +68,11 @@ def dot(a: Mapping[str, Tensor], b: Mapping[str, Tensor], ranks: Ranks) -> float
 
 
 def norm(tensors: Tensors, ranks: Ranks) -> float:
+    if isinstance(tensors, Mapping) and all(t.is_cuda for t in tensors.values()):
+        # One kernel for many tensors: launching one for each takes longer than the sums.
+        pieces = [piece for piece in map(local, tensors.values()) if piece.numel()]
+        norms = torch.stack(torch._foreach_norm(pieces)) if pieces else torch.zeros(())
+        return math.sqrt(ranks.sum(norms.cpu().double().square().sum().item()))
     return math.sqrt(ranks.sum(_sum_of_products((t, t) for t in _values(tensors))))
 
 

@@ -38,6 +38,25 @@ def test_buffers_in_host_memory_change_nothing(run, reference, method):
     assert reference.distance(host.after_level[-1], device.after_level[-1]) == 0
 
 
+@pytest.mark.parametrize("method", ["l2sp", "si", "lwf", "derpp", "average", "olora"])
+def test_the_other_methods_agree_with_the_cpu(run, reference, method):
+    settings = {"lora_rank": 4} if method == "olora" else {}
+    gpu, cpu = run(method, **settings), run(method, device="cpu", **settings)
+    assert reference.distance(gpu.updates[-1].gradient, cpu.updates[-1].gradient) < 1e-3
+
+
+def test_the_norm_is_that_of_all_elements(make_model, make_learner, reference):
+    learner = make_learner(make_model(), device="cuda")
+    expected = reference.flat(learner.parameters).norm().item()
+    assert learner.norm(learner.parameters) == pytest.approx(expected, rel=1e-6)
+
+
+def test_a_run_leaves_pytorchs_settings_as_they_were(run):
+    run()
+    assert not torch.are_deterministic_algorithms_enabled()
+    assert torch.utils.deterministic.fill_uninitialized_memory
+
+
 def test_bf16_with_gradient_checkpointing_is_close(run, reference):
     half, full = run(precision="bf16", gradient_checkpointing=True), run()
     assert 0 < reference.distance(half.updates[0].gradient, full.updates[0].gradient) < 0.2
