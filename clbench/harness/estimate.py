@@ -14,6 +14,7 @@ from clbench.engine.answering import count_slots
 from clbench.engine.store import KEPT
 from clbench.harness.plan import Plan
 from clbench.model import devices, head, lora, onednn, packing
+from clbench.model.curvature import graph_bytes, graph_room
 from clbench.model.decoding import cache_bytes_per_token
 from clbench.model.loading import ModelSource
 from clbench.model.network import activations_per_layer
@@ -146,7 +147,9 @@ def _memory(
     working = slice_ + activations if tokens < typical else max(slice_, activations) + embeddings
 
     curvature = _declared(plan, "buffers_between_levels") * slice_
-    second_order = 3 * longest * (layers * per_layer + 3 * FP32 * config.vocab_size)
+    # Rows whose graph does not fit take central differences, which are ordinary backward passes.
+    graph = min(graph_bytes(config, longest, longest), graph_room(ranks.device))
+    second_order = max(graph if ranks.count == 1 else 0, longest * per_token)
 
     span = max(lengths.prompts) + settings.max_new_tokens
     slots = min(count_slots(model.config, ranks.device, span), len(lengths.prompts))

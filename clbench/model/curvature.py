@@ -80,15 +80,23 @@ def directional_derivatives(
     return [score for group in groups for score in _one_per_rank(batcher, group, direction)]
 
 
+def graph_bytes(config: Any, tokens: int, longest: int) -> int:
+    """A double backward keeps about three of each activation, attention weight and logit."""
+    per_layer = activations_per_layer(config) + getattr(config, "num_attention_heads", 1) * longest
+    per_token = getattr(config, "num_hidden_layers", 1) * per_layer + config.vocab_size
+    return int(3 * 4 * tokens * per_token)
+
+
+def graph_room(device: torch.device) -> int:
+    """A CPU gets less: its heap grows to twice a large graph, and running out kills the process."""
+    return devices.total_memory(device) // (6 if device.type == "cpu" else 3)
+
+
 def _graph_fits(batcher: MicroBatcher, rows: Sequence[Row]) -> bool:
-    """Whether a double backward leaves the device room. A CPU that runs out kills the process."""
-    config = batcher.network.model.config.get_text_config()
-    heads = getattr(config, "num_attention_heads", 1)
-    lengths = [len(row.ids) for row in rows]
+    network, lengths = batcher.network, [len(row.ids) for row in rows]
     tokens = max(min(sum(lengths), batcher.tokens), *lengths)
-    per_layer = 6 * activations_per_layer(config) + 8 * heads * max(lengths)
-    per_token = getattr(config, "num_hidden_layers", 1) * per_layer + 6 * config.vocab_size
-    return bool(4 * tokens * per_token <= devices.total_memory(batcher.network.device) / 3)
+    size = graph_bytes(network.model.config.get_text_config(), tokens, max(lengths))
+    return size <= graph_room(network.device)
 
 
 @torch.enable_grad()
