@@ -113,7 +113,8 @@ class Packing:
     def spread(self, packed: Tensor) -> Tensor:
         """[tokens, heads, size] -> [sequences, heads, longest, size]. Filler comes last."""
         grid = self._move(packed, self._copy_out, self._add_up)
-        return grid.unflatten(0, self.shape).transpose(1, 2)
+        spread: Tensor = grid.unflatten(0, self.shape)
+        return spread.transpose(1, 2)
 
     def collect(self, spread: Tensor) -> Tensor:
         return self._move(spread.transpose(1, 2).flatten(0, 1), self._pick, self._put_back)
@@ -125,7 +126,7 @@ class Packing:
         return self.collect(fast_attention(q, k, v, scale))
 
     def _move(self, tensor: Tensor, move: Move, transposed: Move) -> Tensor:
-        if self.shape[0] == 1:
+        if len(self._lengths) == 1:
             return tensor
         differentiated = tensor.requires_grad and torch.is_grad_enabled()
         if not differentiated or tensor.device.type in ADDS_BY_INDEX:
