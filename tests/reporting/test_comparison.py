@@ -29,6 +29,18 @@ def test_many_comparisons_are_corrected(as_json, study):
     assert all(line["difference"] < 0 and line["verdict"] == "better" for line in forget)
 
 
+def test_a_folder_with_several_vanillas_is_set_against_the_best(cli, as_json, study, write_run):
+    for seed in range(4):
+        write_run(seed=seed, forgetting=0.5, lr=1e-3)
+        write_run(seed=seed, forgetting=3, lr=1e-2)
+        write_run(seed=seed, forgetting=0, order="reversed")  # Better still, but a control.
+    lines = as_json("compare", study)
+    assert {line["baseline"] for line in lines} == {"vanilla lr=0.001"}
+    assert lines == as_json("compare", "vanilla lr=1e-3", "--runs", study)
+    assert "of 3 vanilla rows" in cli("compare", study).err
+    assert "must be one method" in cli("compare", "ewc", "vanilla", "--runs", study).err
+
+
 def test_the_untrained_model_can_be_the_baseline(as_json, study):
     (line,) = as_json("compare", "replay", "untrained", "--runs", study)
     assert (line["baseline_seeds"], line["verdict"]) == (0, "better")

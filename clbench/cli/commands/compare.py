@@ -47,7 +47,7 @@ def command(
     \b
       clbench compare runs/ivewc runs/ewc     two folders of runs
       clbench compare ivewc ewc --runs runs   two methods in one folder
-      clbench compare runs                    every method against vanilla
+      clbench compare runs                    every method against the best vanilla
     """
     from clbench.cli.console import say
     from clbench.reporting.comparison import compare, comparison_line, comparison_tables
@@ -79,8 +79,26 @@ def _choose(
         return two_sides(read(sides[:-1]), read(sides[-1:]))
     groups = group_runs(read(folders or sides))
     everything = [(group, row) for group in groups for row in group.rows]
-    baselines = _named(groups, sides[-1:] if folders else ["vanilla"])
+    baselines = _named(groups, sides[-1:]) if folders else _best_vanillas(groups)
     return _named(groups, sides[:-1]) or everything, baselines
+
+
+def _best_vanillas(groups: Sequence["Group"]) -> list["Choice"]:
+    """A protocol's vanilla with the highest ACC, which is the hardest to beat."""
+    from clbench.cli.console import say
+    from clbench.reporting.groups import gather
+    from clbench.reporting.ranking import comparable
+
+    baselines = []
+    for rivals in gather(_named(groups, ["vanilla"]), lambda choice: choice[0]):
+        group, row = max(rivals, key=lambda choice: comparable(choice[1].estimates["ACC"]))
+        if len(rivals) > 1:
+            say(
+                f"{group.title}: of {len(rivals)} vanilla rows, the baseline is the one with the "
+                f"best ACC, {row.label}. For another: clbench compare BASELINE --runs PATH"
+            )
+        baselines.append((group, row))
+    return baselines
 
 
 def _named(groups: Sequence["Group"], names: Sequence[str]) -> list["Choice"]:
