@@ -12,6 +12,9 @@ from clbench.cli import console
 from clbench.core.progress import Progress
 
 SECONDS_BETWEEN_LINES = 15.0
+# Answers finish in batches, so the pace of the first few would overstate the time left manyfold.
+_SHARE_BEFORE_ESTIMATE = 0.1
+_SECONDS_BEFORE_ESTIMATE = 120.0
 
 
 @contextmanager
@@ -71,7 +74,11 @@ class _Lines(Progress):
             parts = [f"{self.stage} {min(self.done, self.total)}/{self.total}"]
             if loss is not None:
                 parts.append(f"loss {loss:.3f}")
-            if not finished:
-                left = (now - self.began) * (self.total - self.done) / (self.done - self.skipped)
+            spent, made = now - self.began, self.done - self.skipped
+            steady = (
+                made >= _SHARE_BEFORE_ESTIMATE * self.total or spent >= _SECONDS_BEFORE_ESTIMATE
+            )
+            if steady and not finished:
+                left = spent * (self.total - self.done) / made
                 parts.append(f"{timedelta(seconds=round(left))} left")
             console.say(", ".join(parts))
