@@ -13,7 +13,7 @@ from tabulate import tabulate
 
 from clbench import InputError
 from clbench.model import devices
-from perf import curvature, decoding, scaling, study, training
+from perf import curvature, decoding, reporting, scaling, study, training
 from perf.timing import Comparison
 from perf.workload import Workload
 
@@ -31,6 +31,7 @@ CASES: dict[str, Callable[[Workload], Comparison]] = {
     "study": lambda load: study.study(load, 4, 4, 2, "2x", lr=1e-7, max_new_tokens=64),
     "scaling": scaling.scaling,
     "default-run": scaling.default_run,
+    "table": reporting.table,
 }
 
 
