@@ -1,5 +1,7 @@
 """Runs from Python."""
 
+import os
+from contextlib import nullcontext
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -10,6 +12,7 @@ from clbench.core.record import Record
 from clbench.core.settings import Settings
 from clbench.harness.execution import Execution
 from clbench.harness.plan import make_plan
+from clbench.model.devices import using_threads
 
 
 def run(plugin: object = None, bench: object = None, **settings: Any) -> Record:
@@ -36,6 +39,8 @@ def rerun(
 ) -> Record:
     """Repeat a recorded run without the cache, on this machine's device.
 
+    It uses the record's number of threads, if this machine has that many cores.
+
     `data` and `model` replace paths that were local to the machine that made the record.
     """
     config = record["config"]
@@ -49,4 +54,7 @@ def rerun(
         settings["revision"] = record["provenance"]["model_revision"]
     plugins = [{**p["options"], "name": p["name"]} for p in config["plugins"] if not p["observer"]]
     bench = {**config["bench_options"], "name": config["bench"]}
-    return run(plugins, bench, **settings, out=out, cache=False, save="none")
+    threads = record["provenance"]["hardware"].get("threads")
+    possible = isinstance(threads, int) and 1 <= threads <= (os.cpu_count() or 1)
+    with using_threads(threads) if possible else nullcontext():
+        return run(plugins, bench, **settings, out=out, cache=False, save="none")

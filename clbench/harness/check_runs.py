@@ -28,6 +28,7 @@ from clbench.extension.registry import Component
 from clbench.harness.execution import Execution
 from clbench.harness.plan import DEFAULT_PLUGIN, Plan, make_plan
 from clbench.model import vectors
+from clbench.model.devices import using_threads
 from clbench.model.learner import Learner
 
 EXAMPLES = 22
@@ -242,11 +243,10 @@ def _quiet(warnings: list[str]) -> Iterator[None]:
             warnings.append(record.getMessage())
         return False
 
-    logger, threads = logging.getLogger("clbench"), torch.get_num_threads()
+    logger = logging.getLogger("clbench")
     logger.addFilter(keep)
-    torch.set_num_threads(1)
     try:
-        yield
+        with using_threads(1):
+            yield
     finally:
-        torch.set_num_threads(threads)
         logger.removeFilter(keep)

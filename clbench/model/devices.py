@@ -118,6 +118,17 @@ def peak_memory(device: torch.device) -> int:
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
 
 
+@contextmanager
+def using_threads(count: int) -> Iterator[None]:
+    """The number of threads decides the order of sums on a CPU, and so their rounding."""
+    usual = torch.get_num_threads()
+    torch.set_num_threads(count)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(usual)
+
+
 def describe_hardware(device: torch.device, ranks: int) -> dict[str, Any]:
     if device.type == "cuda":
         name = torch.cuda.get_device_name(device)

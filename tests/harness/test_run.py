@@ -10,6 +10,7 @@ import clbench
 from clbench.core.record import unpack_bits
 from clbench.extension.registry import build, load_curriculum
 from clbench.harness.api import rerun
+from clbench.model.devices import using_threads
 
 SMALL = {"limit_train": 64, "limit_test": 20, "epochs": 1, "lr": 2e-3, "cache": False}
 
@@ -56,6 +57,15 @@ def test_the_same_seed_gives_the_same_run_and_another_does_not(tiny_run, timeles
     other = clbench.run(seed=1, **SMALL)
     assert other["training"] != record["training"]
     assert other["provenance"]["test_fingerprints"] == record["provenance"]["test_fingerprints"]
+
+
+def test_a_rerun_uses_the_threads_of_its_record_if_there_are_cores_for_them():
+    with using_threads(1):  # As in a sweep.
+        record = clbench.run(limit_train=2, limit_test=1, max_new_tokens=2)
+    with using_threads(2):
+        assert rerun(record, Path("same"))["provenance"]["hardware"]["threads"] == 1
+        record["provenance"]["hardware"]["threads"] = 100_000
+        assert rerun(record, Path("other"))["provenance"]["hardware"]["threads"] == 2
 
 
 def test_a_learning_rate_of_zero_forgets_nothing():
