@@ -54,7 +54,7 @@ def rerun(
         settings["revision"] = record["provenance"]["model_revision"]
     plugins = [{**p["options"], "name": p["name"]} for p in config["plugins"] if not p["observer"]]
     bench = {**config["bench_options"], "name": config["bench"]}
-    threads = record["provenance"]["hardware"].get("threads")
+    threads = record["provenance"]["hardware"].get("threads", 0)
     possible = isinstance(threads, int) and 1 <= threads <= (os.cpu_count() or 1)
     with using_threads(threads) if possible else nullcontext():
         return run(plugins, bench, **settings, out=out, cache=False, save="none")
