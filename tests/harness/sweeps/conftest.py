@@ -7,10 +7,10 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
-import torch
 
 import clbench
 from clbench.harness import jobs, sweep
+from clbench.model.devices import using_threads
 
 SMALL = {"bench": "custom:scoring=exact", "data": "sums.csv", "batch_size": 4, "max_new_tokens": 8}
 PROBE = "./probe.py:Probe"
@@ -24,10 +24,8 @@ def as_toml(value):
 @pytest.fixture(autouse=True)
 def one_thread():
     """As a study's runs have by default."""
-    before = torch.get_num_threads()
-    torch.set_num_threads(1)
-    yield
-    torch.set_num_threads(before)
+    with using_threads(1):
+        yield
 
 
 @pytest.fixture
