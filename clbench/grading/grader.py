@@ -4,7 +4,6 @@ import math
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from importlib.metadata import version
 from typing import Self, get_args
 
 from clbench.core.curriculum import Scoring
@@ -16,10 +15,9 @@ from clbench.grading.prose import Reading
 from clbench.grading.tidy import tidy
 from clbench.grading.worker import Worker
 
-_RULES = 1
-"""Raise this with every change to this package that could change a verdict."""
+GRADER_VERSION = "1"
+"""Of the rules. Raise it with every change to this package that could change a verdict."""
 
-GRADER_VERSION = f"{_RULES}+math-verify-{version('math-verify')}+sympy-{version('sympy')}"
 DEFAULT_TIMEOUT = 5.0
 
 _CLOSING_WORDS = re.compile(

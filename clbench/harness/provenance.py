@@ -13,7 +13,7 @@ from clbench.harness.plan import Plan, describe_config
 from clbench.model.loading import ModelSource
 from clbench.model.ranks import Ranks
 
-LIBRARIES = ("torch", "transformers", "tokenizers", "peft", "math-verify")
+LIBRARIES = ("torch", "transformers", "tokenizers", "peft", "math-verify", "sympy")
 MODEL_FILES = (".bin", ".jinja", ".json", ".model", ".py", ".safetensors", ".txt")
 
 

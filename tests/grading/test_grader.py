@@ -5,13 +5,12 @@ import signal
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
-from importlib.metadata import version
 
 import psutil
 import pytest
 
 from clbench.core.errors import InputError, RunError
-from clbench.grading import GRADER_VERSION, Grader, Verdict, worker
+from clbench.grading import Grader, Verdict, worker
 
 TOWER = "9^{9^{9^{9}}}"
 posix_only = pytest.mark.skipif(os.name != "posix", reason="uses POSIX signals")
@@ -22,10 +21,6 @@ def workers():
     """Lists the processes that this test has started."""
     before = set(psutil.Process().children())
     return lambda: [child for child in psutil.Process().children() if child not in before]
-
-
-def test_the_version_names_math_verify():
-    assert version("math-verify") in GRADER_VERSION
 
 
 def test_importing_the_grader_loads_no_algebra():
