@@ -10,19 +10,18 @@ from clbench.core.curriculum import Curriculum, Defaults, Example, Experience, L
 from clbench.core.errors import InputError, RunError
 from clbench.core.options import option
 from clbench.core.settings import Settings
+from clbench.core.version import __version__ as __version__
 
 if TYPE_CHECKING:
+    from clbench.api import dry_run, run
     from clbench.extension.hooks import hookimpl
+    from clbench.extension.learner import Learner
     from clbench.grading import Grader
-    from clbench.harness.api import dry_run, run
-    from clbench.harness.checks import check
-    from clbench.harness.scenario import AvalancheModel, to_avalanche
-    from clbench.harness.sweep import sweep
     from clbench.model.gradients import Batch
-    from clbench.model.learner import Learner
     from clbench.model.vectors import Vector
-
-__version__ = "0.1.0"
+    from clbench.plugin_checks.checks import check
+    from clbench.runs.avalanche_export import AvalancheModel, to_avalanche
+    from clbench.studies.sweep import sweep
 
 __all__ = [
     "AvalancheModel",
@@ -49,17 +48,17 @@ __all__ = [
 
 # Imported on first use: most need torch, which takes seconds.
 _HOMES = {
-    "AvalancheModel": "harness.scenario",
+    "AvalancheModel": "runs.avalanche_export",
     "Batch": "model.gradients",
     "Grader": "grading",
-    "Learner": "model.learner",
+    "Learner": "extension.learner",
     "Vector": "model.vectors",
-    "check": "harness.checks",
-    "dry_run": "harness.api",
+    "check": "plugin_checks.checks",
+    "dry_run": "api",
     "hookimpl": "extension.hooks",
-    "run": "harness.api",
-    "sweep": "harness.sweep",
-    "to_avalanche": "harness.scenario",
+    "run": "api",
+    "sweep": "studies.sweep",
+    "to_avalanche": "runs.avalanche_export",
 }
 
 

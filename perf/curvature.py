@@ -9,8 +9,8 @@ import torch
 
 import clbench
 from clbench import Level, Vector
-from clbench.model.curvature import directional_derivatives
-from clbench.model.encoding import Row
+from clbench.curvature.hessian import directional_derivatives
+from clbench.model.tokenization import TokenRow
 from perf.timing import Comparison
 from perf.workload import Workload, distance, padded
 
@@ -59,7 +59,7 @@ def fisher(load: Workload) -> Comparison:
     return result
 
 
-def _by_backward(model: Any, rows: Sequence[Row], direction: Vector) -> list[float]:
+def _by_backward(model: Any, rows: Sequence[TokenRow], direction: Vector) -> list[float]:
     parameters, scores = dict(model.named_parameters()), []
     for row in rows:
         batch = {name: tensor.to(model.device) for name, tensor in padded([row]).items()}

@@ -11,10 +11,10 @@ import torch
 from transformers import GenerationConfig
 
 import clbench
-from clbench.engine import evaluation
-from clbench.engine.answering import answer
+from clbench.evaluation import evaluator
+from clbench.generation.chunks import answer
+from clbench.generation.request import Request
 from clbench.model import devices
-from clbench.model.decoding import Request
 from clbench.model.loading import stop_tokens
 from perf.timing import Comparison, timed
 from perf.workload import Workload
@@ -108,7 +108,7 @@ def evaluate_run(load: Workload, train: int = 16, test: int = 12) -> Comparison:
         differing.append(_differing(ours, theirs))
         return list(ours)
 
-    with tempfile.TemporaryDirectory() as folder, patch.object(evaluation, "answer", both):
+    with tempfile.TemporaryDirectory() as folder, patch.object(evaluator, "answer", both):
         clbench.run(
             bench=load.curriculum(train, test),
             model=load.model,

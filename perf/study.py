@@ -18,9 +18,8 @@ import clbench
 from clbench import Curriculum, Example, Grader, Level, Settings
 from clbench.core.options import options_of
 from clbench.core.record import Record
-from clbench.engine.training import plan_batches
 from clbench.model.loading import stop_tokens
-from clbench.model.optimizer import learning_rate
+from clbench.training.schedule import Schedule
 from perf.decoding import batched_generate
 from perf.timing import Comparison, timed
 from perf.workload import Workload
@@ -78,7 +77,8 @@ class Peer:
         betas, size = (settings.beta1, settings.beta2), self.method["options"].get("size", 1)
         optimizer = torch.optim.AdamW(model.parameters(), 0, betas, weight_decay=0, fused=True)
         ewc, agem = EWCPlugin(0.0, "online", 0.0), AGEMPlugin(size, size)
-        schedule = _schedule(settings)
+        ours = Schedule(settings, self.load.encoder)
+        schedule = _following(ours)
         strategy = Naive(
             model=clbench.AvalancheModel(model),
             optimizer=optimizer,
@@ -88,11 +88,9 @@ class Peer:
             evaluator=EvaluationPlugin(loggers=[]),
         )
         accuracy = [self._evaluate(model)]
-        for t, level in enumerate(self.bench.levels):
+        for t, level in enumerate(self.bench.train_stream):
             memory = self._memory(t)
-            batches = plan_batches(
-                [*level.train, *(memory if name == "replay" else [])], settings, t
-            )
+            batches = ours.batches(level, memory if name == "replay" else [])
             schedule.steps = len(batches)
             ewc.ewc_lambda = self.method["options"].get("gamma", 0) / max(t, 1)
             if name == "agem" and memory:
@@ -131,15 +129,15 @@ class Peer:
             ]
 
 
-def _schedule(settings: Settings) -> Any:
+def _following(ours: Schedule) -> Any:
     from avalanche.core import SupervisedPlugin
 
-    class Schedule(SupervisedPlugin):  # type: ignore[misc]
+    class Following(SupervisedPlugin):  # type: ignore[misc]
         steps = 0
 
         def before_update(self, strategy: Any, **_: Any) -> None:
-            torch.nn.utils.clip_grad_norm_(strategy.model.parameters(), settings.clip)
+            torch.nn.utils.clip_grad_norm_(strategy.model.parameters(), ours.settings.clip)
             step = strategy.clock.train_epoch_iterations
-            strategy.optimizer.param_groups[0]["lr"] = learning_rate(settings, step, self.steps)
+            strategy.optimizer.param_groups[0]["lr"] = ours.learning_rate(step, self.steps)
 
-    return Schedule()
+    return Following()

@@ -10,9 +10,9 @@ import transformers
 
 import clbench
 from clbench import Curriculum, Example, Experience, Learner, Level, Vector, hookimpl
-from clbench.engine.training import plan_batches
 from clbench.extension import registry
-from clbench.model.onednn import product
+from clbench.model.kernels.cpu_matmul import product
+from clbench.training.schedule import Schedule
 from perf.timing import Comparison, timed
 from perf.workload import Workload, distance, padded
 
@@ -48,7 +48,8 @@ class Stopwatch:
 
 def train(load: Workload) -> Comparison:
     examples = load.examples(BATCH * (load.repeats + 1), 0)
-    batches = plan_batches(examples, clbench.Settings(batch_size=BATCH), 0)
+    level = Experience(current_experience=0, name="all", dataset=examples)
+    batches = Schedule(clbench.Settings(batch_size=BATCH), load.encoder).batches(level)
     ours, theirs = _our_updates(load, examples), _trainer_updates(load, batches)
     result = Comparison(work="Training", peer="Trainer, batch 8, fused AdamW", target="1.4x")
     result.ours, result.theirs = ours.seconds, theirs.seconds
@@ -73,7 +74,10 @@ def penalty(load: Workload) -> Comparison:
     plugin.anchor, plugin.fisher = learner.snapshot(), learner.snapshot()
     experience = Experience(current_experience=1, name="", dataset=())
     updates = _our_updates(load, load.examples(BATCH * (load.repeats + 1), 0)).seconds
-    workspace.step, workspace.steps = 1, 2  # On a level this short, every update is also logged.
+    workspace.state.step, workspace.state.steps = (
+        1,
+        2,
+    )  # On a level this short, every update is also logged.
     costs = [
         timed(lambda: plugin.after_backward(experience, learner))[0]
         for _ in range(len(updates) + 1)

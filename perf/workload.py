@@ -11,14 +11,15 @@ from torch import Tensor
 
 from clbench import Curriculum, Example, Learner, Settings
 from clbench.extension import registry
-from clbench.harness.arrange import arrange
-from clbench.model import allocator, devices
-from clbench.model.encoding import Encoder, Row
+from clbench.extension.learner import Workspace
+from clbench.model import devices
 from clbench.model.gradients import MicroBatcher
-from clbench.model.learner import Workspace
+from clbench.model.kernels import cpu_malloc
 from clbench.model.loading import ModelSource
 from clbench.model.network import Network
 from clbench.model.ranks import Ranks
+from clbench.model.tokenization import Encoder, TokenRow
+from clbench.runs.select_examples import select_examples
 
 T = TypeVar("T")
 
@@ -42,7 +43,7 @@ class Workload:
         return Encoder(ModelSource(self.model).tokenizer(), self.benchmark.prompt)
 
     def curriculum(self, train: int | None, test: int | None) -> Curriculum:
-        return arrange(self.benchmark, Settings(limit_train=train, limit_test=test))
+        return select_examples(self.benchmark, Settings(limit_train=train, limit_test=test))
 
     def examples(self, count: int, repeat: int) -> list[Example]:
         """Training examples of all levels, different ones for each repeat."""
@@ -61,14 +62,14 @@ class Workload:
         return Workspace(batcher=MicroBatcher(network), encoder=self.encoder)
 
     def as_in_a_run(self, work: Callable[..., T], *arguments: Any) -> T:
-        with allocator.recycling(self.device), devices.deterministic(self.device, strict=True):
+        with cpu_malloc.recycling(self.device), devices.deterministic(self.device, strict=True):
             return work(*arguments)
 
     def learner(self) -> Learner:
         return Learner(self.workspace(), "perf")
 
 
-def padded(rows: Sequence[Row]) -> dict[str, Tensor]:
+def padded(rows: Sequence[TokenRow]) -> dict[str, Tensor]:
     """A batch for transformers, padded to its own longest row."""
 
     def pad(lists: Sequence[Sequence[int]], value: int) -> Tensor:

@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import signal
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -9,6 +10,7 @@ import pytest
 
 import clbench
 from clbench.cli.main import main
+from clbench.core.progress import Progress
 
 ROOT = Path(__file__).parent.parent
 
@@ -132,11 +134,11 @@ def curriculum(examples):
 def make_learner(tokenizer):
     import torch
 
-    from clbench.model.encoding import Encoder
+    from clbench.extension.learner import Learner, Workspace
     from clbench.model.gradients import MicroBatcher
-    from clbench.model.learner import Learner, Workspace
     from clbench.model.network import Network
     from clbench.model.ranks import Ranks
+    from clbench.model.tokenization import Encoder
 
     def make(model, size=None, device="cpu", **options):
         network = Network(model, Ranks(torch.device(device)), **options)
@@ -178,6 +180,25 @@ def reference(tokenizer):
     return SimpleNamespace(
         token_losses=token_losses, gradient=gradient, flat=flat, distance=distance
     )
+
+
+@pytest.fixture
+def on_progress(monkeypatch):
+    """Have `listen(stage, done)` hear what a user would see of a run's progress."""
+
+    def attach(listen):
+        def start(self, stage, total, done=0):
+            self.stage, self.done = stage, done
+            listen(stage, done)
+
+        def advance(self, steps=1, loss=None):
+            self.done = getattr(self, "done", 0) + steps
+            listen(getattr(self, "stage", ""), self.done)
+
+        monkeypatch.setattr(Progress, "start", start)
+        monkeypatch.setattr(Progress, "advance", advance)
+
+    return attach
 
 
 class Spy:
@@ -235,3 +256,22 @@ def timeless():
         return {**record, "cost": {**cost, **blank, "plugins": plugins}}
 
     return strip
+
+
+@pytest.fixture
+def stop_at(on_progress):
+    """Call `run` with a signal once a stage's progress reaches `done`. Returns what stopped it."""
+
+    def call(run, stage, done=1, number=signal.SIGTERM):
+        pending = [number]
+
+        def listen(now, count):
+            if pending and stage in now and count >= done:
+                signal.raise_signal(pending.pop())
+
+        on_progress(listen)
+        with pytest.raises(KeyboardInterrupt) as stopped:
+            run()
+        return stopped.value
+
+    return call

@@ -1,26 +1,16 @@
 """Imports point one way, and the light commands stay light."""
 
 import ast
+import shutil
 import subprocess
 import sys
+import tomllib
+from pathlib import Path
 
 import pytest
 
 import clbench
 import clbench.data
-
-TRAINING = {"core", "grading", "data", "model", "extension", "engine"}
-MAY_IMPORT = {
-    "core": set(),
-    "grading": {"core"},
-    "data": {"core", "grading"},
-    "reporting": {"core", "grading"},
-    "model": {"core"},
-    "extension": {"core", "model"},
-    "engine": TRAINING,
-    "harness": TRAINING,
-    "cli": {*TRAINING, "harness", "reporting"},
-}
 
 
 def imports(folder):
@@ -32,20 +22,44 @@ def imports(folder):
                 yield from ((path, alias.name, None) for alias in node.names)
 
 
-@pytest.mark.parametrize("layer", MAY_IMPORT)
-def test_a_layer_imports_only_those_below_it(repository, layer):
-    for path, module, _ in imports(repository / "clbench" / layer):
-        parts = module.split(".")
-        if parts[0] == "clbench" and len(parts) > 1:
-            assert parts[1] in {layer, *MAY_IMPORT[layer]}, f"{path} imports {module}"
-        if layer in ("core", "grading", "data", "reporting"):
-            assert parts[0] not in ("torch", "transformers"), f"{path} imports {module}"
+def lint_imports(folder):
+    program = (
+        "import sys; from importlinter.cli import lint_imports as f; sys.exit(f(no_cache=True))"
+    )
+    return subprocess.run(
+        [sys.executable, "-c", program], cwd=folder, capture_output=True, text=True
+    )
+
+
+def test_imports_point_down_the_layers_of_pyproject(repository):
+    done = lint_imports(repository)
+    assert done.returncode == 0, done.stdout + done.stderr
+
+
+def test_a_renamed_folder_fails_the_layers(repository, tmp_path):
+    shutil.copytree(
+        repository / "clbench", "clbench", ignore=shutil.ignore_patterns("tiny", "*.pyc")
+    )
+    shutil.copy(repository / "pyproject.toml", tmp_path)
+    Path("clbench/training").rename("clbench/teaching")
+    done = lint_imports(tmp_path)
+    assert done.returncode == 1
+    assert "clbench.training" in done.stdout
+
+
+def test_the_wheel_lists_every_package(repository):
+    tools = tomllib.loads((repository / "pyproject.toml").read_text())["tool"]
+    folders = (file.parent for file in repository.glob("clbench/**/__init__.py"))
+    found = {".".join(folder.relative_to(repository).parts) for folder in folders}
+    assert set(tools["setuptools"]["packages"]) == found | {"clbench.benchmarks", "clbench.plugins"}
 
 
 @pytest.mark.parametrize("folder", ["plugins", "benchmarks", "examples"])
 def test_built_ins_use_public_names_only(repository, folder):
     public = {"clbench": clbench.__all__, "clbench.data": clbench.data.__all__}
-    for path, module, name in imports(repository / folder):
+    found = list(imports(repository / folder))
+    assert found
+    for path, module, name in found:
         if module.split(".")[0] == "clbench" and (module, name) != ("clbench", None):
             assert name in public.get(module, ()), f"{path} imports {name} from {module}"
 

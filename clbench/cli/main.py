@@ -10,10 +10,10 @@ from importlib import import_module
 
 import click
 
-from clbench import __version__
 from clbench.cli import commands
 from clbench.cli.console import is_leading_rank, notes_on_stderr, say
-from clbench.core.errors import HookError, InputError, RunError, unknown_name
+from clbench.core.errors import HookError, InputError, Interrupted, RunError, unknown_name
+from clbench.core.version import __version__
 
 
 class _Commands(click.Group):
@@ -25,6 +25,13 @@ class _Commands(click.Group):
             raise unknown_name("command", cmd_name, self.list_commands(ctx))
         command: click.Command = import_module(f"{commands.__name__}.{cmd_name}").command
         return command
+
+    def invoke(self, ctx: click.Context) -> object:
+        try:
+            return super().invoke(ctx)
+        except Interrupted as stop:  # click would make it "Aborted!", with status 1.
+            say(str(stop))
+            sys.exit(128 + stop.signal_number)
 
 
 @click.group(

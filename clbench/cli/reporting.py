@@ -8,14 +8,15 @@ from typing import TYPE_CHECKING
 
 import click
 
+from clbench.cli.console import printable, results, say
 from clbench.core.errors import InputError
 from clbench.core.files import replacing
 
 if TYPE_CHECKING:
-    from clbench.reporting.export import Line
-    from clbench.reporting.groups import Group
-    from clbench.reporting.runs import Run
-    from clbench.reporting.tables import Table
+    from clbench.reporting.analysis.groups import Group
+    from clbench.reporting.analysis.runs import Run
+    from clbench.reporting.render.export import Line
+    from clbench.reporting.render.tables import Table
 
 PATH = click.Path(path_type=Path)
 METRIC = click.Choice(["FP", "AP", "Forget", "ACC"], case_sensitive=False)
@@ -47,8 +48,7 @@ def read_runs(
     paths: Sequence[Path], split: str | None = None, skip_bad: bool = False
 ) -> tuple[list["Run"], list[str]]:
     """The runs, and the faults that were skipped."""
-    from clbench.cli.console import say
-    from clbench.reporting.runs import load_runs
+    from clbench.reporting.analysis.runs import load_runs
 
     runs, faults = load_runs(paths)
     if faults and not (runs and skip_bad):
@@ -63,8 +63,7 @@ def read_runs(
 
 
 def select_groups(runs: Sequence["Run"], methods: Sequence[str]) -> list["Group"]:
-    from clbench.cli.console import say
-    from clbench.reporting.groups import group_runs, keep_methods
+    from clbench.reporting.analysis.groups import group_runs, keep_methods
 
     groups = keep_methods(group_runs(runs), methods) if methods else group_runs(runs)
     if len(groups) > 1:
@@ -77,15 +76,13 @@ def select_groups(runs: Sequence["Run"], methods: Sequence[str]) -> list["Group"
 
 def say_notes(groups: Sequence["Group"]) -> None:
     """For outputs that have no place for notes."""
-    from clbench.cli.console import say
 
     for note in dict.fromkeys(note for group in groups for note in group.notes):
         say(note, style="yellow")
 
 
 def print_tables(tables: Sequence["Table"], form: str) -> None:
-    from clbench.cli.console import results
-    from clbench.reporting.tables import to_latex, to_markdown, to_rich
+    from clbench.reporting.render.tables import to_latex, to_markdown, to_rich
 
     if form != "rich":
         print_text("\n".join(map(to_markdown if form == "markdown" else to_latex, tables)))
@@ -99,7 +96,7 @@ def print_tables(tables: Sequence["Table"], form: str) -> None:
 
 
 def print_lines(lines: Sequence["Line"], form: str) -> None:
-    from clbench.reporting.export import to_csv, to_json
+    from clbench.reporting.render.export import to_csv, to_json
 
     print_text(to_csv(lines) if form == "csv" else to_json(lines))
 
@@ -119,7 +116,6 @@ def writing(path: Path) -> Iterator[None]:
 
 def save(path: Path, content: bytes) -> None:
     """Write a file, and print its name."""
-    from clbench.cli.console import printable
 
     if path.is_dir():
         raise InputError(f"{path} is a folder; give --out a file's name")

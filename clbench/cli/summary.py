@@ -1,6 +1,5 @@
 """What `clbench run` prints at its end."""
 
-import json
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -10,9 +9,11 @@ from rich.text import Text
 
 from clbench.cli.console import printable, results
 from clbench.core.record import Record
+from clbench.core.values import value_text
+from clbench.reporting.render.escaping import visible
 
 if TYPE_CHECKING:
-    from clbench.harness.estimate import Estimate
+    from clbench.runs.memory_estimate import Needs
 
 MEANINGS = {
     "FP": "mean over levels, at the end",
@@ -40,11 +41,11 @@ def print_record(record: Record, folder: Path) -> None:
     console.print(printable(f"Folder: {folder}"), soft_wrap=True)
 
 
-def print_estimate(config: dict[str, Any], needs: "Estimate", folder: Path) -> None:
-    from clbench.harness.estimate import gigabytes
+def print_estimate(config: dict[str, Any], needs: "Needs", folder: Path) -> None:
+    from clbench.runs.memory_estimate import gigabytes
 
-    rows = {name: json.dumps(value) for name, value in config.items() if name != "plugins"}
-    rows |= {f"plugin {p['name']}": json.dumps(p["options"]) for p in config["plugins"]}
+    rows = {name: visible(value_text(value)) for name, value in config.items() if name != "plugins"}
+    rows |= {f"plugin {p['name']}": value_text(p["options"]) for p in config["plugins"]}
     phases = ", ".join(f"{name} {gigabytes(size)}" for name, size in needs.memory_by_phase.items())
     totals = {
         "parameters": f"{needs.parameters:,} ({needs.trainable_parameters:,} trainable)",

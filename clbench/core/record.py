@@ -18,6 +18,10 @@ RESULT_FILE = "result.json"
 SAMPLES_FILE = "samples.jsonl"
 STARTED_FILE = "run.json"
 """Written first. A folder that has it and no result holds an unfinished run."""
+STEPS_FILE = "steps.jsonl"
+CHECKPOINTS = "checkpoints"
+FINAL_MODEL = "model"
+LEVEL_MODELS = "models"
 
 
 class Provenance(TypedDict):
@@ -118,15 +122,6 @@ def pack_bits(flags: Sequence[bool]) -> str:
     """Base64 of a bit set: item i is bit i % 8 of byte i // 8."""
     number = int("0" + "".join("01"[flag] for flag in reversed(flags)), 2)
     return base64.b64encode(number.to_bytes((len(flags) + 7) // 8, "little")).decode()
-
-
-def unpack_bits(packed: str, count: int) -> list[bool]:
-    """Undo `pack_bits`. Raises ValueError unless `packed` holds exactly `count` items."""
-    raw = base64.b64decode(packed, validate=True)
-    number = int.from_bytes(raw, "little")
-    if len(raw) != (count + 7) // 8 or number >> count:
-        raise ValueError(f"the packed results do not hold {count} items")
-    return [digit == "1" for digit in reversed(f"{number:0{count}b}")][:count]
 
 
 def read_record(path: Path) -> Record:

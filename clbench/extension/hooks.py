@@ -16,13 +16,11 @@ if TYPE_CHECKING:
 
     from clbench.core.curriculum import Example, Experience
     from clbench.core.settings import Settings
+    from clbench.extension.learner import Learner
     from clbench.model.gradients import Batch
-    from clbench.model.learner import Learner
 
 hookspec = pluggy.HookspecMarker("clbench")
 hookimpl = pluggy.HookimplMarker("clbench")
-
-UPDATE_HOOKS = ("extra_loss", "after_backward", "after_step")
 
 
 class Hooks:
@@ -64,3 +62,7 @@ class Hooks:
 
 
 HOOK_NAMES = tuple(name for name in vars(Hooks) if not name.startswith("_"))
+_OUTSIDE_UPDATES = {"configure", "prepare_model", "observe"}
+_OUTSIDE_UPDATES |= {"before_experience", "extra_examples", "after_experience"}
+UPDATE_HOOKS = tuple(name for name in HOOK_NAMES if name not in _OUTSIDE_UPDATES)
+"""A plugin with one of these turns the first level's cache off. A new hook is one by default."""

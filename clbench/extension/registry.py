@@ -1,6 +1,7 @@
 """Find a plugin or benchmark by name, and build it from its options."""
 
 import hashlib
+import importlib.util
 import inspect
 import sys
 import traceback
@@ -14,7 +15,6 @@ from typing import Any, Literal
 from clbench.core.curriculum import Curriculum
 from clbench.core.errors import HookError, InputError, unknown_name
 from clbench.core.options import options_of, parse_spec, validate
-from clbench.extension.origin import execute
 
 Kind = Literal["plugin", "benchmark"]
 
@@ -136,6 +136,19 @@ def _find_in_file(kind: Kind, name: str) -> type:
     if class_name not in classes:
         raise unknown_name("class", class_name, own, file)
     return classes[class_name]
+
+
+def execute(name: str, path: Path, source: bytes) -> ModuleType:
+    """Run a module from its source, never from cached bytecode, and enter it in `sys.modules`."""
+    spec = importlib.util.spec_from_file_location(name, path)
+    assert spec is not None  # The suffix is .py.
+    module = sys.modules[name] = importlib.util.module_from_spec(spec)
+    try:
+        exec(compile(source, path, "exec", dont_inherit=True), vars(module))
+    except BaseException:
+        del sys.modules[name]
+        raise
+    return module
 
 
 def _import_file(kind: Kind, path: Path) -> ModuleType:

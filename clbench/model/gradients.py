@@ -12,10 +12,11 @@ from torch import Tensor
 
 from clbench.core.curriculum import Example
 from clbench.core.errors import RunError
-from clbench.model import head, vectors
+from clbench.model import vectors
 from clbench.model.devices import is_out_of_memory
-from clbench.model.encoding import Row
+from clbench.model.kernels import chunked_loss
 from clbench.model.network import Network
+from clbench.model.tokenization import TokenRow
 from clbench.model.vectors import Vector
 
 T = TypeVar("T")
@@ -64,7 +65,7 @@ class MicroBatcher:
         self.tokens = tokens
         self.size = size
 
-    def split(self, rows: Sequence[Row]) -> list[Part]:
+    def split(self, rows: Sequence[TokenRow]) -> list[Part]:
         ranks = self.network.ranks
         usable = [i for i, row in enumerate(rows) if row.label_count]
         usable.sort(key=lambda i: -len(rows[i].ids))
@@ -76,7 +77,7 @@ class MicroBatcher:
             parts.append(Part(together[-1:] if idle else plans[ranks.rank][step], idle, together))
         return parts
 
-    def retrying(self, rows: Sequence[Row], work: Callable[[], T]) -> T:
+    def retrying(self, rows: Sequence[TokenRow], work: Callable[[], T]) -> T:
         """Call `work`, again with smaller micro-batches each time that memory runs out."""
         while True:
             try:
@@ -94,7 +95,7 @@ class MicroBatcher:
             log.warning("out of memory; trying again with %d tokens a micro-batch", self.tokens)
             gc.collect()
 
-    def _fill(self, rows: Sequence[Row], indices: Sequence[int]) -> list[list[int]]:
+    def _fill(self, rows: Sequence[TokenRow], indices: Sequence[int]) -> list[list[int]]:
         plan: list[list[int]] = []
         room = 0
         for index in indices:
@@ -109,7 +110,7 @@ class MicroBatcher:
         return plan
 
 
-def row_weights(rows: Sequence[Row], average: Average) -> list[float]:
+def row_weights(rows: Sequence[TokenRow], average: Average) -> list[float]:
     """The weight of each of a row's labels in the batch's loss."""
     if average == "tokens":
         return [1 / max(sum(row.label_count for row in rows), 1)] * len(rows)
@@ -118,7 +119,7 @@ def row_weights(rows: Sequence[Row], average: Average) -> list[float]:
 
 def backward(
     batcher: MicroBatcher,
-    rows: Sequence[Row],
+    rows: Sequence[TokenRow],
     weights: Sequence[float],
     *,
     examples: Sequence[Example] = (),
@@ -150,7 +151,7 @@ def backward(
             labels=network.labels(chosen),
             lengths=[row.label_count for row in chosen],
         )
-        loss = (head.token_losses(batch.logits, batch.labels) * label_weights).sum()
+        loss = (chunked_loss.token_losses(batch.logits, batch.labels) * label_weights).sum()
         for value in (term(batch) for term in terms):
             if value is not None and vectors.is_sharded(value):
                 # One function of the weights, which all ranks differentiate together.
@@ -204,7 +205,7 @@ def gradients_set_aside(network: Network) -> Iterator[None]:
 
 def gradient(
     batcher: MicroBatcher,
-    rows: Sequence[Row],
+    rows: Sequence[TokenRow],
     average: Average = "tokens",
     *,
     examples: Sequence[Example] = (),

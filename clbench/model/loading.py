@@ -14,7 +14,7 @@ from transformers.utils.hub import cached_file
 from clbench.core.errors import InputError
 from clbench.core.settings import TINY
 from clbench.model.devices import is_out_of_memory
-from clbench.model.encoding import Encoder
+from clbench.model.tokenization import Encoder
 
 TINY_FOLDER = Path(__file__).parent / "tiny"
 

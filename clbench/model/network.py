@@ -12,9 +12,10 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils.checkpoint import checkpoint
 
 from clbench.core.errors import InputError
-from clbench.model import head, onednn, packing, sharding, vectors
-from clbench.model.encoding import Row
+from clbench.model import fsdp, vectors
+from clbench.model.kernels import chunked_loss, cpu_matmul, packed_attention
 from clbench.model.ranks import Ranks
+from clbench.model.tokenization import TokenRow
 
 
 class Network(nn.Module):
@@ -33,15 +34,15 @@ class Network(nn.Module):
         self.frozen_changed = False
         """Whether weights outside `trainable` differ from those that were loaded."""
         self._smooth = False
-        self.packed = packing.can_pack(model) and self._packing_agrees()
+        self.packed = packed_attention.can_pack(model) and self._packing_agrees()
         blocks = transformer_blocks(model)
         if gradient_checkpointing:
             for block in blocks:
                 block.forward = partial(self._recomputed, block.forward)
         if self.sharded:
-            sharding.shard(self, blocks, ranks)
+            fsdp.shard(self, blocks, ranks)
         else:
-            onednn.accelerate(self.to(self.device))
+            cpu_matmul.accelerate(self.to(self.device))
         self.weights: dict[str, Tensor] = dict(model.named_parameters())
         self.trainable = {name: p for name, p in self.weights.items() if p.requires_grad}
         if not self.trainable:
@@ -52,7 +53,7 @@ class Network(nn.Module):
     def sharded(self) -> bool:
         return self.ranks.count > 1
 
-    def forward(self, rows: Sequence[Row], weights: Tensor | None = None) -> Tensor:
+    def forward(self, rows: Sequence[TokenRow], weights: Tensor | None = None) -> Tensor:
         """Logits [labels, vocabulary], row after row; or, given a weight per label, the loss."""
         self.tokens += sum(len(row.ids) for row in rows)
         output_layer = self.model.get_output_embeddings()
@@ -62,16 +63,16 @@ class Network(nn.Module):
             logits = output_layer(self._packed_hidden(rows, self.device))
         else:
             hidden = self._packed_hidden(rows, self.device)
-            return head.weighted_loss(output_layer, hidden, self.labels(rows), weights)
+            return chunked_loss.weighted_loss(output_layer, hidden, self.labels(rows), weights)
         if weights is None:
             return logits
-        return (head.token_losses(logits, self.labels(rows)) * weights).sum()
+        return (chunked_loss.token_losses(logits, self.labels(rows)) * weights).sum()
 
-    def labels(self, rows: Sequence[Row]) -> Tensor:
+    def labels(self, rows: Sequence[TokenRow]) -> Tensor:
         ids = list(chain.from_iterable(row.labels for row in rows))
         return torch.tensor(ids, dtype=torch.long, device=self.device)
 
-    def label_weights(self, rows: Sequence[Row], weights: Sequence[float]) -> Tensor:
+    def label_weights(self, rows: Sequence[TokenRow], weights: Sequence[float]) -> Tensor:
         """Repeat each row's weight for each of its labels."""
         counts = torch.tensor([row.label_count for row in rows])
         return torch.tensor(weights, dtype=self.dtype).repeat_interleave(counts).to(self.device)
@@ -108,13 +109,15 @@ class Network(nn.Module):
         finally:
             put(kept)
 
-    def _packed_hidden(self, rows: Sequence[Row], device: torch.device) -> Tensor:
+    def _packed_hidden(self, rows: Sequence[TokenRow], device: torch.device) -> Tensor:
         inputs, starts = [row.ids[:-1] for row in rows], [row.prompt_length - 1 for row in rows]
-        batch = packing.Packing(inputs, starts, device, smooth=self._smooth)
-        hidden = packing.hidden_states(self.model, batch.ids, batch.positions, batch.attend)
+        batch = packed_attention.Packing(inputs, starts, device, smooth=self._smooth)
+        hidden = packed_attention.hidden_states(
+            self.model, batch.ids, batch.positions, batch.attend
+        )
         return hidden.index_select(0, batch.wanted)
 
-    def _padded_logits(self, rows: Sequence[Row], device: torch.device) -> Tensor:
+    def _padded_logits(self, rows: Sequence[TokenRow], device: torch.device) -> Tensor:
         inputs = [torch.tensor(row.ids[:-1], device=device) for row in rows]
         ids = nn.utils.rnn.pad_sequence(inputs, batch_first=True)
         column = torch.arange(ids.shape[1], device=device)
@@ -128,11 +131,14 @@ class Network(nn.Module):
     @torch.no_grad()
     def _packing_agrees(self) -> bool:
         """Try it once: a plugin or a new transformers may have changed what the model computes."""
-        rows, device = [Row([1, 2, 3, 4, 5, 6], 3), Row([1, 2, 7, 8], 3)], self.model.device
+        rows, device = (
+            [TokenRow([1, 2, 3, 4, 5, 6], 3), TokenRow([1, 2, 7, 8], 3)],
+            self.model.device,
+        )
         expected = self._padded_logits(rows, device)
         original = self.model.config._attn_implementation
         try:
-            packing.install_attention(self.model)
+            packed_attention.install_attention(self.model)
             found = self.model.get_output_embeddings()(self._packed_hidden(rows, device))
             if (found - expected).abs().max() <= 1e-3 * expected.abs().max():
                 return True

@@ -9,12 +9,12 @@ from clbench.core.errors import InputError
 from clbench.core.files import write_json, write_text
 from clbench.core.hashing import digest
 from clbench.core.record import RESULT_FILE
-from clbench.reporting.groups import gather, group_runs, slug
-from clbench.reporting.layouts import leaderboard
-from clbench.reporting.methods import method_of
-from clbench.reporting.protocol import Protocol, describe_difference, protocol_of
-from clbench.reporting.runs import Run, load_run
-from clbench.reporting.tables import to_markdown
+from clbench.reporting.analysis.groups import gather, group_runs, slug
+from clbench.reporting.analysis.methods import method_of
+from clbench.reporting.analysis.protocol import Protocol, describe_difference, protocol_of
+from clbench.reporting.analysis.runs import Run, load_run
+from clbench.reporting.render.layouts import leaderboard
+from clbench.reporting.render.tables import to_markdown
 
 PROTOCOL_FILE = "protocol.json"
 TABLE_FILE = "table.md"

@@ -6,13 +6,14 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from clbench import InputError
-from clbench.core.record import pack_bits, read_record, unpack_bits
+from clbench.core.record import pack_bits, read_record
+from clbench.reporting.analysis.runs import unpack_bits
 
 
 @settings(derandomize=True, database=None, deadline=None)
 @given(st.lists(st.booleans(), max_size=70))
 def test_bits_round_trip(flags):
-    assert unpack_bits(pack_bits(flags), len(flags)) == flags
+    assert unpack_bits(pack_bits(flags), len(flags)).tolist() == flags
 
 
 def test_the_bit_layout_is_fixed():

@@ -84,7 +84,7 @@ def test_a_high_pass_rate_is_easy(cli, save, monkeypatch):
         return [int(example.problem[1:]) % 3 / 2 for example in examples]
 
     stand_in = SimpleNamespace(pass_rates=pass_rates)
-    monkeypatch.setitem(sys.modules, "clbench.harness.pass_rates", stand_in)
+    monkeypatch.setitem(sys.modules, "clbench.evaluation.pass_rates", stand_in)
     options = ["--by", "pass-rate", "--model", "some/model", "--attempts", 2]
     result = cli("data", "level", "--data", save("d.jsonl", ROWS), "--out", "o.jsonl", *options)
     assert written("o.jsonl", "pass_rate")[:3] == ["0.5", "1", "0"]

@@ -6,9 +6,9 @@ import pytest
 
 from clbench import InputError, hookimpl
 from clbench.extension.hooks import HOOK_NAMES
+from clbench.extension.learner import Learner
 from clbench.extension.plugin import DECLARATIONS, Plugin
 from clbench.extension.registry import Component
-from clbench.model.learner import Learner
 
 FRAGILE = """
 import os

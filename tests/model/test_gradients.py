@@ -4,7 +4,7 @@ import pytest
 import torch
 
 from clbench import RunError
-from clbench.model import head
+from clbench.model.kernels import chunked_loss
 from clbench.model.network import Network
 
 ARCHITECTURES = ["llama", "qwen2", "qwen3", "mistral", "gpt2", "gpt_neox"]
@@ -13,7 +13,7 @@ ARCHITECTURES = ["llama", "qwen2", "qwen3", "mistral", "gpt2", "gpt_neox"]
 @pytest.fixture(params=["plain attention", "fused attention"])
 def kernel(request, monkeypatch):
     if request.param == "fused attention":
-        monkeypatch.setattr("clbench.model.packing.SHORT", 0)
+        monkeypatch.setattr("clbench.model.kernels.packed_attention.SHORT", 0)
 
 
 @pytest.mark.usefixtures("kernel")
@@ -36,7 +36,7 @@ def test_the_gpus_way_of_unpacking_has_the_same_derivatives(
     examples = [replace(e, problem=f"{prefix}{n}{e.problem}") for n, e in enumerate(examples)]
     learner, expected = make_learner(make_model()), reference.gradient(make_model(), examples)
     product = learner.hessian_vector_product(examples, expected)
-    monkeypatch.setattr("clbench.model.packing.ADDS_BY_INDEX", ())
+    monkeypatch.setattr("clbench.model.kernels.packed_attention.ADDS_BY_INDEX", ())
     assert reference.distance(learner.gradient(examples), expected) < 1e-5
     assert reference.distance(learner.hessian_vector_product(examples, expected), product) < 1e-5
 
@@ -45,7 +45,7 @@ def test_the_gpus_way_of_unpacking_has_the_same_derivatives(
 def test_chunked_logits_give_the_same_gradient(
     make_model, make_learner, reference, examples, monkeypatch, architecture
 ):
-    monkeypatch.setattr(head, "LOGITS_PER_CHUNK", 5000)
+    monkeypatch.setattr(chunked_loss, "LOGITS_PER_CHUNK", 5000)
     found = make_learner(make_model(architecture)).gradient(examples)
     assert reference.distance(found, reference.gradient(make_model(architecture), examples)) < 1e-5
 

@@ -6,7 +6,7 @@ import pytest
 import torch
 
 import clbench
-from clbench.engine.training import plan_batches
+from clbench.training.loop import plan_batches
 
 LR, EPSILON = 1e-2, 1e-2  # With a large epsilon, Adam shows errors of scale.
 

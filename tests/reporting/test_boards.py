@@ -3,7 +3,8 @@ from pathlib import Path
 
 import pytest
 
-from clbench.core.record import pack_bits, unpack_bits
+from clbench.core.record import pack_bits
+from clbench.reporting.analysis.runs import unpack_bits
 
 BOARD = Path("leaderboards/toy-tiny")
 
@@ -22,7 +23,7 @@ def contents():
 
 def change_items(change):
     def apply(record):
-        flags = unpack_bits(record["items"]["trained"][1][0], record["test_sizes"][0])
+        flags = unpack_bits(record["items"]["trained"][1][0], record["test_sizes"][0]).tolist()
         record["items"]["trained"][1][0] = pack_bits(change(flags))
 
     return apply

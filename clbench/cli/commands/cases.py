@@ -8,15 +8,17 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
+from rich import box
+from rich.table import Table
+from rich.text import Text
 
 from clbench.cli import reporting
+from clbench.cli.console import printable, results
 from clbench.core.errors import InputError
 
 if TYPE_CHECKING:
-    from rich.text import Text
-
-    from clbench.reporting.cases import Answer, Cases
-    from clbench.reporting.runs import Run
+    from clbench.reporting.analysis.cases import Answer, Cases
+    from clbench.reporting.analysis.runs import Run
 
 _WIDEST = 120
 
@@ -34,7 +36,7 @@ def command(run: Path, other: Path | None, limit: int, level: str | None, as_jso
 
     RUN is a run's folder. The answers of the run in OTHER are shown beside its own.
     """
-    from clbench.reporting.cases import find_cases
+    from clbench.reporting.analysis.cases import find_cases
 
     found = find_cases(_one_run(run), _one_run(other) if other else None, limit or None, level)
     if as_json:
@@ -44,7 +46,7 @@ def command(run: Path, other: Path | None, limit: int, level: str | None, as_jso
 
 
 def _one_run(path: Path) -> "Run":
-    from clbench.reporting.runs import find_runs, load_run
+    from clbench.reporting.analysis.runs import find_runs, load_run
 
     places = find_runs([path])
     if len(places) > 1:
@@ -53,11 +55,6 @@ def _one_run(path: Path) -> "Run":
 
 
 def _print(found: "Cases") -> None:
-    from rich import box
-    from rich.table import Table
-    from rich.text import Text
-
-    from clbench.cli.console import printable, results
 
     console = results()
     console.width = min(console.width, _WIDEST)
@@ -80,10 +77,7 @@ def _print(found: "Cases") -> None:
     reporting.print_text(captured.get())
 
 
-def _texts(answers: Sequence["Answer"]) -> list["Text"]:
-    from rich.text import Text
-
-    from clbench.cli.console import printable
+def _texts(answers: Sequence["Answer"]) -> list[Text]:
 
     return [
         Text.assemble(

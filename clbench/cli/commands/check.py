@@ -3,6 +3,7 @@
 import sys
 
 import click
+from rich.text import Text
 
 from clbench.cli.console import printable, results
 
@@ -22,16 +23,14 @@ def command(plugin: str, two_ranks: bool) -> None:
 
     registry.build("plugin", plugin)  # A mistake in the name should not have to wait for torch.
 
-    from rich.text import Text
-
-    from clbench.harness.checks import findings
+    from clbench.plugin_checks.checks import findings
 
     console, failed = results(), []
     for finding in findings(plugin, two_ranks=two_ranks):
-        label, style = _LABELS[finding.outcome]
+        label, style = _LABELS[finding.status]
         line = Text.assemble((f"{label:<7}", style), f"{finding.check:<15}")
         console.print(line + printable(finding.detail), soft_wrap=True)
-        if finding.outcome == "failed":
+        if finding.status == "failed":
             failed.append(finding.check)
     verdict = f"fails: {', '.join(failed)}" if failed else "passes"
     console.print(printable(f"{plugin} {verdict}"), style="bold", soft_wrap=True)

@@ -7,12 +7,13 @@ from typing import TYPE_CHECKING
 import click
 
 from clbench.cli import reporting
+from clbench.cli.console import say
 from clbench.core.errors import InputError
 
 if TYPE_CHECKING:
-    from clbench.reporting.comparison import Choice
-    from clbench.reporting.groups import Group
-    from clbench.reporting.runs import Run
+    from clbench.reporting.analysis.comparison import Choice
+    from clbench.reporting.analysis.groups import Group
+    from clbench.reporting.analysis.runs import Run
 
 
 @click.command("compare")
@@ -49,8 +50,8 @@ def command(
       clbench compare ivewc ewc --runs runs   two methods in one folder
       clbench compare runs                    every method against the best vanilla
     """
-    from clbench.cli.console import say
-    from clbench.reporting.comparison import compare, comparison_line, comparison_tables
+    from clbench.reporting.analysis.comparison import compare
+    from clbench.reporting.render.comparisons import comparison_line, comparison_tables
 
     if not folders and (absent := [side for side in sides if not Path(side).exists()]):
         raise InputError(f"{absent[0]} does not exist; to name methods instead, add --runs PATH")
@@ -69,8 +70,8 @@ def _choose(
     sides: Sequence[str], folders: Sequence[Path], split: str | None, skip_bad: bool
 ) -> tuple[list["Choice"], list["Choice"]]:
     """The rows to test, and their baselines."""
-    from clbench.reporting.comparison import two_sides
-    from clbench.reporting.groups import group_runs
+    from clbench.reporting.analysis.comparison import two_sides
+    from clbench.reporting.analysis.groups import group_runs
 
     def read(paths: Sequence[str | Path]) -> list["Run"]:
         return reporting.read_runs(list(map(Path, paths)), split, skip_bad)[0]
@@ -85,9 +86,8 @@ def _choose(
 
 def _best_vanillas(groups: Sequence["Group"]) -> list["Choice"]:
     """A protocol's vanilla with the highest ACC, which is the hardest to beat."""
-    from clbench.cli.console import say
-    from clbench.reporting.groups import gather
-    from clbench.reporting.ranking import comparable
+    from clbench.reporting.analysis.groups import gather
+    from clbench.reporting.analysis.ranking import comparable
 
     baselines = []
     for rivals in gather(_named(groups, ["vanilla"]), lambda choice: choice[0]):
@@ -102,7 +102,7 @@ def _best_vanillas(groups: Sequence["Group"]) -> list["Choice"]:
 
 
 def _named(groups: Sequence["Group"], names: Sequence[str]) -> list["Choice"]:
-    from clbench.reporting.groups import check_known, matching
+    from clbench.reporting.analysis.groups import check_known, matching
 
     check_known(groups, names)
     return [(group, row) for name in names for group in groups for row in matching(group, name)]

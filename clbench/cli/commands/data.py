@@ -160,7 +160,7 @@ def _pass_rates(
     for row, example in examples.items():
         if not example.answer:
             raise row.error("a pass rate needs this row's answer; give one or remove the row")
-    from clbench.harness.pass_rates import pass_rates
+    from clbench.evaluation.pass_rates import pass_rates
 
     sampling = sampling | {"prompt": prompt}
     return pass_rates(list(examples.values()), scoring=scoring, **sampling)

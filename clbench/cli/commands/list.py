@@ -3,17 +3,18 @@
 import inspect
 
 import click
+from rich.padding import Padding
+from rich.text import Text
 
 from clbench.cli.console import printable, results
 from clbench.core.errors import InputError
-from clbench.core.options import REQUIRED, Option, options_of
+from clbench.core.options import REQUIRED, options_of
+from clbench.core.values import value_text
 
 
 @click.command("list")
 def command() -> None:
     """Show the plugins and benchmarks, with their options."""
-    from rich.padding import Padding
-    from rich.text import Text
 
     from clbench.extension import registry
 
@@ -36,21 +37,5 @@ def command() -> None:
                 continue
             show(2, name, "bold", (inspect.getdoc(cls) or "").partition("\n")[0])
             for option in options_of(cls).values():
-                show(
-                    6,
-                    f"{option.name}={_default(option)}",
-                    "cyan",
-                    f"{option.help} ({option.accepts})",
-                )
-
-
-def _default(option: Option) -> str:
-    if option.default is REQUIRED:
-        return "REQUIRED"
-    if isinstance(option.default, list | tuple):
-        return ",".join(map(str, option.default))
-    return (
-        str(option.default).lower()
-        if isinstance(option.default, bool | None)
-        else str(option.default)
-    )
+                default = "REQUIRED" if option.default is REQUIRED else value_text(option.default)
+                show(6, f"{option.name}={default}", "cyan", f"{option.help} ({option.accepts})")

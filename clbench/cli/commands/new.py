@@ -16,7 +16,7 @@ def command() -> None:
 @click.argument("name")
 def plugin(name: str) -> None:
     """Write ./NAME: an installable package with a working method and its test."""
-    from clbench.harness.scaffold import write_plugin_package
+    from clbench.plugin_checks.scaffold import write_plugin_package
 
     method = write_plugin_package(name, Path())
     steps = [f"pip install -e ./{name}", f"clbench check {name}", f"clbench run --plugin {name}"]

@@ -8,10 +8,11 @@ from typing import TYPE_CHECKING
 import click
 
 from clbench.cli import reporting
+from clbench.cli.console import say
 from clbench.core.errors import InputError
 
 if TYPE_CHECKING:
-    from clbench.reporting.groups import Group
+    from clbench.reporting.analysis.groups import Group
 
 _KINDS = ("levels", "easy-hard", "matrix", "forget", "cost", "sensitivity")
 _FORMATS = ("png", "svg", "pdf")
@@ -54,7 +55,6 @@ def command(
 
     Prints the name of each file that it writes.
     """
-    from clbench.cli.console import say
 
     single = bool(out.suffix[1:].isalpha()) and not out.is_dir()
     form = _file_format(out, form) if single else form or "png"
@@ -92,7 +92,7 @@ def _file_format(out: Path, form: str | None) -> str:
 
 def _tags(groups: Sequence["Group"]) -> list[list[str]]:
     """What tells the files of several groups apart."""
-    from clbench.reporting.groups import slug
+    from clbench.reporting.analysis.groups import slug
 
     if len(groups) == 1:
         return [[]]
@@ -108,11 +108,10 @@ def _draw(
     form: str,
     missed: list[str],
 ) -> Iterator[tuple[str, bytes]]:
-    from clbench.cli.console import say
-    from clbench.reporting import canvas
-    from clbench.reporting.figures import MOST_ROWS, Figures, painters
-    from clbench.reporting.groups import slug
-    from clbench.reporting.sensitivity import swept_options
+    from clbench.reporting.analysis.groups import slug
+    from clbench.reporting.render import canvas
+    from clbench.reporting.render.figures import MOST_ROWS, Figures, painters
+    from clbench.reporting.render.sensitivity import swept_options
 
     wanted = {k: paint for k, paint in painters(group, easy).items() if k in (kinds or _KINDS)}
     if wanted and len(group.rows) > MOST_ROWS:

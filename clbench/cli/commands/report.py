@@ -28,7 +28,7 @@ def command(
     skip_bad: bool,
 ) -> None:
     """Write the table, figures, settings and cases as one HTML page."""
-    from clbench.reporting.page import render_page
+    from clbench.reporting.render.page import render_page
 
     if out.suffix.lower() not in (".html", ".htm"):
         raise InputError(f"--out must end in .html, such as {out / 'report.html'}")

@@ -1,12 +1,11 @@
 """`clbench run`. Its flags are made from the fields of `Settings` and `Operation`."""
 
-import sys
 from typing import Any
 
 import click
 
 from clbench.cli import console
-from clbench.core.errors import InputError, Interrupted
+from clbench.core.errors import InputError
 from clbench.core.options import Option, options_of
 from clbench.core.settings import Operation, Settings
 
@@ -43,7 +42,7 @@ def _flag(option: Option) -> click.Option:
 )
 def command(plugin: tuple[str, ...], dry_run: bool, devices: int | None, **flags: Any) -> None:
     """Train and evaluate one curriculum, or continue it."""
-    from clbench.harness.plan import make_plan
+    from clbench.runs.plan import make_plan
 
     if devices and not dry_run:
         raise InputError("--devices is for --dry-run; start several devices with torchrun")
@@ -51,27 +50,23 @@ def command(plugin: tuple[str, ...], dry_run: bool, devices: int | None, **flags
 
     from clbench.cli.progress import showing_progress
     from clbench.cli.summary import print_estimate, print_record
-    from clbench.harness.estimate import check_memory
-    from clbench.harness.execution import Execution
-    from clbench.harness.preflight import announce
+    from clbench.runs.launch import Launch
+    from clbench.runs.memory_estimate import check_memory
+    from clbench.runs.preflight import announce
 
-    execution = Execution(plan)
+    launch = Launch(plan)
     if dry_run:
         announce(plan)
-        needs = execution.estimate(devices)
+        needs = launch.estimate(devices)
         if console.is_leading_rank():
-            print_estimate(execution.identity["config"], needs, execution.folder.path)
+            print_estimate(launch.identity["config"], needs, launch.folder.path)
         try:
-            check_memory(plan, needs, execution.ranks)
+            check_memory(plan, needs, launch.ranks)
         except InputError as error:
             console.say(f"warning: {error}", style="yellow")
         return
-    try:
-        with showing_progress() as progress:
-            finished = execution.run(progress)
-    except Interrupted as stop:
-        console.say(str(stop))
-        sys.exit(128 + stop.signal_number)
+    with showing_progress() as progress:
+        finished = launch.run(progress)
     if console.is_leading_rank():
         print_record(finished.record, finished.folder)
 

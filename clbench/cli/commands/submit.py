@@ -5,6 +5,7 @@ from pathlib import Path
 import click
 
 from clbench.cli import reporting
+from clbench.cli.console import printable, say
 from clbench.core.errors import InputError
 
 _BOARDS = Path("leaderboards")
@@ -22,10 +23,9 @@ def command(paths: tuple[Path, ...], board: str | None, skip_bad: bool) -> None:
 
     The first runs on a new board fix its protocol. Without a PATH, it only rebuilds the table.
     """
-    from clbench.cli.console import printable, say
+    from clbench.reporting.analysis.groups import slug
+    from clbench.reporting.analysis.protocol import is_local_path, model_name
     from clbench.reporting.boards import TABLE_FILE, Board
-    from clbench.reporting.groups import slug
-    from clbench.reporting.protocol import is_local_path, model_name
 
     if not paths and not board:
         raise InputError("give the runs to add, or --board to rebuild a board's table")

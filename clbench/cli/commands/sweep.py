@@ -1,17 +1,15 @@
 """`clbench sweep`."""
 
 import shlex
-import sys
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
 
 from clbench.cli import console
-from clbench.core.errors import Interrupted
 
 if TYPE_CHECKING:
-    from clbench.harness.agenda import Agenda
+    from clbench.studies.expand import ExpandedStudy
 
 
 @click.command("sweep")
@@ -32,33 +30,28 @@ if TYPE_CHECKING:
 @click.option("--dry-run", is_flag=True, help="Check the study, list its runs, and stop.")
 def command(study: Path, out: Path | None, jobs: int | None, slurm: bool, dry_run: bool) -> None:
     """Carry out the runs of a study file, or continue them."""
-    from clbench.harness.agenda import Agenda
-    from clbench.harness.sweep import Sweep
+    from clbench.studies.expand import ExpandedStudy
+    from clbench.studies.sweep import Sweep
 
-    agenda = Agenda(study, out, dry=dry_run, local=not slurm)
+    expanded = ExpandedStudy(study, out, dry=dry_run, local=not slurm)
     if dry_run:
-        _list_runs(agenda)
+        _list_runs(expanded)
         return
-    try:
-        finished = Sweep(agenda, jobs, slurm=slurm).run()
-    except Interrupted as stop:
-        console.say(str(stop))
-        sys.exit(128 + stop.signal_number)
-    for job in finished:
-        click.echo(console.printable(str(agenda.given_out / job.folder.name)))
-    console.say(f"all finished; next: clbench table {shlex.quote(str(agenda.given_out))}")
+    for job in Sweep(expanded, jobs, slurm=slurm).run():
+        click.echo(console.printable(str(expanded.given_out / job.folder.name)))
+    console.say(f"all finished; next: clbench table {shlex.quote(str(expanded.given_out))}")
 
 
-def _list_runs(agenda: "Agenda") -> None:
-    from clbench.harness.agenda import distinct, state_of
+def _list_runs(expanded: "ExpandedStudy") -> None:
+    from clbench.studies.expand import distinct, state_of
 
-    trials = [job for search in agenda.searches for _, jobs in search.trials for job in jobs]
-    jobs = distinct(trials) or agenda.jobs
+    trials = [job for search in expanded.searches for _, jobs in search.trials for job in jobs]
+    jobs = distinct(trials) or expanded.jobs
     for job in jobs:
-        folder = agenda.given_out / job.folder.relative_to(agenda.out)
+        folder = expanded.given_out / job.folder.relative_to(expanded.out)
         click.echo(console.printable(f"{state_of(job):<9}{folder}"))
-    for search in agenda.searches:
+    for search in expanded.searches:
         seeds = ", ".join(map(str, search.variant.seeds))
         click.echo(console.printable(f"{'then':<9}{search.label}: seeds {seeds}"))
-    finals = sum(len(set(search.variant.seeds)) for search in agenda.searches)
+    finals = sum(len(set(search.variant.seeds)) for search in expanded.searches)
     console.say(f"{len(jobs)} trials, then {finals} runs" if trials else f"{len(jobs)} runs")

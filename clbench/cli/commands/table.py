@@ -5,6 +5,7 @@ from pathlib import Path
 import click
 
 from clbench.cli import reporting
+from clbench.cli.console import say
 
 
 @click.command("table")
@@ -38,10 +39,9 @@ def command(
 
     Each PATH is a result.json, a run's folder, or a folder with runs anywhere in it.
     """
-    from clbench.cli.console import say
-    from clbench.reporting.export import standing_lines
-    from clbench.reporting.layouts import leaderboard, paper
-    from clbench.reporting.scores import METRICS
+    from clbench.reporting.analysis.scores import METRICS
+    from clbench.reporting.render.export import standing_lines
+    from clbench.reporting.render.layouts import leaderboard, paper
 
     runs, _ = reporting.read_runs(paths, split, skip_bad)
     groups = reporting.select_groups(runs, methods)

@@ -8,10 +8,11 @@ from typing import TYPE_CHECKING
 import click
 
 from clbench.cli import reporting
+from clbench.cli.console import printable, say
 from clbench.core.errors import InputError, RunError
 
 if TYPE_CHECKING:
-    from clbench.reporting.runs import Run
+    from clbench.reporting.analysis.runs import Run
 
 
 @click.command("verify")
@@ -24,7 +25,6 @@ def command(paths: tuple[Path, ...], rerun: bool, data: str | None, model: str |
 
     A run whose samples are at hand is graded again. Exits with 1 if a check fails.
     """
-    from clbench.cli.console import say
 
     if not rerun and (data or model):
         raise InputError("--data and --model are used only with --rerun; add it, or leave them out")
@@ -50,8 +50,8 @@ def command(paths: tuple[Path, ...], rerun: bool, data: str | None, model: str |
 
 def _subjects(path: Path) -> list[tuple[Path, list["Run"], list[str]]]:
     """Each board, and each run outside a board, with the faults that reading it shows."""
+    from clbench.reporting.analysis.runs import find_runs, is_run, load_runs
     from clbench.reporting.boards import RUNS_FOLDER, find_boards
-    from clbench.reporting.runs import find_runs, is_run, load_runs
 
     boards = find_boards(path)
     inside = {board.folder / RUNS_FOLDER for board in boards}
@@ -65,16 +65,15 @@ def _regraded(runs: Sequence["Run"]) -> list[str]:
     sampled = [run for run in runs if run.samples_file]
     if not sampled:
         return []
-    from clbench.reporting.verification import regrade
+    from clbench.reporting.analysis.verification import regrade
 
     return [fault for run in sampled for fault in regrade(run)]
 
 
 def _repeated(run: "Run", data: str | None, model: str | None) -> list[str]:
-    from clbench.cli.console import say
-    from clbench.harness.api import rerun
-    from clbench.reporting.runs import as_run
-    from clbench.reporting.verification import rerun_faults
+    from clbench.api import rerun
+    from clbench.reporting.analysis.runs import as_run
+    from clbench.reporting.analysis.verification import rerun_faults
 
     say(f"Repeating {run.file}")
     with TemporaryDirectory(prefix="clbench-rerun-") as scratch:
@@ -91,6 +90,5 @@ def _done(runs: Sequence["Run"], rerun: bool) -> str:
 
 
 def _tell(line: str) -> None:
-    from clbench.cli.console import printable
 
     reporting.print_text(f"{printable(line)}\n")

@@ -1,0 +1,1 @@
+"""Saving a run, and bringing it back to exactly where it was."""

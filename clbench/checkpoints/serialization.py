@@ -1,0 +1,209 @@
+"""Nested Python values with tensors in them, in one checksummed safetensors file. No pickle."""
+
+import json
+import random
+import zlib
+from collections import Counter, OrderedDict, defaultdict, deque
+from collections.abc import Callable, Mapping
+from dataclasses import asdict
+from pathlib import Path, PurePath
+from types import MappingProxyType
+from typing import Any
+
+import numpy as np
+import torch
+from safetensors import SafetensorError, safe_open
+from safetensors.torch import save_file
+from torch import Tensor
+
+from clbench.core.curriculum import Example, Experience
+from clbench.model import vectors
+
+FORMAT = 2
+
+_SEQUENCES = {kind.__name__: kind for kind in (tuple, set, frozenset)}
+_MAPPINGS = {kind.__name__: kind for kind in (dict, OrderedDict, Counter)}
+_FACTORIES = {kind.__name__: kind for kind in (list, dict, set, int, float)}
+
+
+class Unsavable(TypeError):
+    """A value has a type that an archive cannot hold."""
+
+
+class NewerFormat(ValueError):
+    pass
+
+
+class Packer:
+    """Turns values into JSON, and collects their tensors.
+
+    `live` names objects that the loading process has too, such as the model's parameters. They
+    are stored by name, so that a reference to one stays a reference.
+    """
+
+    def __init__(self, live: Mapping[str, object] = MappingProxyType({})) -> None:
+        self.tensors: dict[str, Tensor] = {}
+        self.bytes = 0
+        """The size of the tensors, over all ranks, and of the examples' text."""
+        self._live = {id(value): name for name, value in live.items()}
+        self._views = {_memory(t): name for name, t in live.items() if isinstance(t, Tensor)}
+        self._seen: dict[int, tuple[Tensor, Any]] = {}
+
+    def pack(self, value: Any) -> Any:
+        kind = type(value)
+        if value is None or kind in (bool, int, float, str):
+            return value
+        if id(value) in self._live:
+            return {"live": self._live[id(value)]}
+        if kind is list:
+            return [self.pack(item) for item in value]
+        if kind in _SEQUENCES.values():
+            return {kind.__name__: self.pack(list(value))}
+        if kind in _MAPPINGS.values() or kind is MappingProxyType:
+            pairs = [[self.pack(key), self.pack(item)] for key, item in value.items()]
+            return {"dict" if kind is MappingProxyType else kind.__name__: pairs}
+        if kind is defaultdict and value.default_factory in _FACTORIES.values():
+            return {"defaultdict": [value.default_factory.__name__, self.pack(dict(value))]}
+        if kind is deque:
+            return {"deque": [self.pack(list(value)), value.maxlen]}
+        if isinstance(value, Tensor):
+            return self._pack_tensor(value)
+        return self._pack_object(value)
+
+    def _pack_object(self, value: Any) -> Any:
+        kind = type(value)
+        if kind is Example:
+            self.bytes += len((value.problem + value.solution).encode(errors="replace"))
+            return {"example": asdict(value)}
+        if kind is Experience:
+            return {"experience": self.pack(vars(value))}
+        if isinstance(value, np.ndarray | np.generic) and value.dtype.kind in "biuf":
+            return {"numpy": [self.pack(torch.tensor(np.array(value))), np.isscalar(value)]}
+        if kind is random.Random:
+            return {"random": self.pack(value.getstate())}
+        if kind is torch.Generator:
+            return {"generator": [str(value.device), self.pack(value.get_state())]}
+        if kind is np.random.Generator and type(value.bit_generator) is np.random.PCG64:
+            return {"numpy_random": self.pack(value.bit_generator.state)}
+        if isinstance(value, PurePath):
+            return {"path": str(value)}
+        raise Unsavable(f"a {kind.__name__} cannot be saved")
+
+    def _pack_tensor(self, tensor: Any) -> Any:
+        if tensor.layout is not torch.strided:
+            raise Unsavable("a sparse tensor cannot be saved")
+        if tensor.numel() and _memory(tensor) in self._views:
+            return {"view": self._views[_memory(tensor)]}
+        if id(tensor) not in self._seen:
+            key = str(len(self.tensors))
+            entry = {"key": key, "host": tensor.device.type == "cpu", "leaf": tensor.requires_grad}
+            stored = tensor.detach()
+            if vectors.is_sharded(tensor):
+                (placement,) = tensor.placements
+                entry.update(shape=list(tensor.shape), dim=getattr(placement, "dim", None))
+                stored = stored if placement.is_shard() else vectors.whole(stored)
+            self.tensors[key] = vectors.local(stored)
+            self.bytes += tensor.numel() * tensor.element_size()
+            self._seen[id(tensor)] = tensor, {"tensor": entry}
+        return self._seen[id(tensor)][1]
+
+
+class Archive:
+    """An archive on disk, checked whole on opening. Raises ValueError if it is damaged."""
+
+    def __init__(self, path: Path) -> None:
+        try:
+            self._file = safe_open(path, framework="pt", backend="pread")
+            metadata = self._file.metadata() or {}
+            self.format = version = int(metadata["format"])
+            if version > FORMAT:
+                raise NewerFormat(f"it has format {version}, newer than {FORMAT}; upgrade clbench")
+            if metadata["checksum"] != _checksum(self._file.keys(), self._file.get_tensor):
+                raise ValueError("its checksum does not match")
+            self.packed = json.loads(bytes(vectors.raw_bytes(self._file.get_tensor("value"))))
+        except (SafetensorError, KeyError, RuntimeError) as error:
+            raise ValueError(f"it cannot be read ({error})") from None
+        self._loaded: dict[str, Tensor] = {}
+
+    def tensor(self, key: str) -> Tensor:
+        """One tensor as it was written, in host memory."""
+        tensor: Tensor = self._file.get_tensor(key)
+        return tensor
+
+    def unpack(self, packed: Any, device: torch.device, live: Mapping[str, Any]) -> Any:
+        def inner(part: Any) -> Any:
+            return self.unpack(part, device, live)
+
+        if isinstance(packed, list):
+            return [inner(item) for item in packed]
+        if not isinstance(packed, dict):
+            return packed
+        ((tag, body),) = packed.items()
+        if tag in _SEQUENCES:
+            return _SEQUENCES[tag](inner(body))
+        if tag in _MAPPINGS:
+            return _MAPPINGS[tag](dict(inner(body)))
+        readers: dict[str, Callable[[], Any]] = {
+            "live": lambda: live[body],
+            "view": lambda: live[body].detach(),
+            "tensor": lambda: self._tensor(body, device, live),
+            "defaultdict": lambda: defaultdict(_FACTORIES[body[0]], inner(body[1])),
+            "deque": lambda: deque(inner(body[0]), body[1]),
+            "example": lambda: Example(**body),
+            "experience": lambda: Experience(**inner(body)),
+            "numpy": lambda: inner(body[0]).numpy()[() if body[1] else ...],
+            "random": lambda: _with_state(random.Random(), inner(body)),
+            "generator": lambda: torch.Generator(body[0]).set_state(inner(body[1])),
+            "numpy_random": lambda: _with_state(np.random.default_rng(), inner(body)),
+            "path": lambda: Path(body),
+        }
+        return readers[tag]()
+
+    def _tensor(self, entry: Any, device: torch.device, live: Mapping[str, Any]) -> Tensor:
+        if entry["key"] not in self._loaded:
+            tensor = self.tensor(entry["key"])
+            tensor = tensor.to(device if "shape" in entry or not entry["host"] else "cpu")
+            if "shape" in entry:
+                mesh = next(t.device_mesh for t in live.values() if hasattr(t, "device_mesh"))
+                tensor = vectors.from_slice(tensor, mesh, entry["shape"], entry["dim"])
+                tensor = tensor.to("cpu" if entry["host"] else device)
+            self._loaded[entry["key"]] = tensor.requires_grad_(entry["leaf"])
+        return self._loaded[entry["key"]]
+
+
+def write_archive(path: Path, packed: object, tensors: Mapping[str, Tensor]) -> None:
+    """Raises OSError if the disk is full."""
+    stored = {"value": torch.frombuffer(bytearray(json.dumps(packed).encode()), dtype=torch.uint8)}
+    storages = set()
+    for key, tensor in tensors.items():
+        tensor = tensor.cpu().contiguous()
+        storage = tensor.untyped_storage().data_ptr()
+        stored[key] = tensor.clone() if storage in storages else tensor  # safetensors' rule
+        storages.add(storage)
+    metadata = {"format": str(FORMAT), "checksum": _checksum(list(stored), stored.__getitem__)}
+    try:
+        save_file(stored, path, metadata)
+    except SafetensorError as error:
+        raise OSError(str(error)) from None
+
+
+def _checksum(keys: list[str], tensor_at: Callable[[str], Tensor]) -> str:
+    value = 0
+    for key in sorted(keys):
+        tensor = tensor_at(key)
+        value = zlib.crc32(f"{key}{tensor.dtype}{list(tensor.shape)}".encode(), value)
+        value = zlib.crc32(vectors.raw_bytes(tensor), value)
+    return f"{value:08x}"
+
+
+def _memory(tensor: Tensor) -> tuple[object, ...]:
+    piece = vectors.local(tensor)
+    return piece.data_ptr() or id(tensor), piece.shape, piece.stride()
+
+
+def _with_state(generator: Any, state: Any) -> Any:
+    if isinstance(generator, random.Random):
+        generator.setstate(state)
+    else:
+        generator.bit_generator.state = state
+    return generator

@@ -1,0 +1,173 @@
+"""Hessian-vector products, and each example's gradient along a direction."""
+
+import warnings
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.autograd import forward_ad
+
+from clbench.curvature.fisher import example_loss
+from clbench.model import devices, fsdp, vectors
+from clbench.model.gradients import (
+    Average,
+    MicroBatcher,
+    gradient,
+    gradients_set_aside,
+    row_weights,
+)
+from clbench.model.kernels import chunked_loss
+from clbench.model.network import activations_per_layer
+from clbench.model.tokenization import TokenRow
+from clbench.model.vectors import Vector, local
+
+# The length of a finite-difference step, as a share of the weights' root mean square times the
+# square root of their number. It balances fp32 rounding against the loss's third derivative.
+DIFFERENCE_STEP = 5e-5
+# A pre-trained model's weights are long and its loss is sharp. On SmolLM2-135M this step is off by
+# 0.15%, five times it by 4%, and fifty times it by 94%.
+LONGEST_STEP = 2e-3
+
+
+def hessian_vector_product(
+    batcher: MicroBatcher, rows: Sequence[TokenRow], vector: Mapping[str, Tensor], average: Average
+) -> Vector:
+    """H v, where H is the loss's Hessian in the parameters that `vector` names."""
+    # FSDP has no double backward.
+    if not batcher.network.sharded and _graph_fits(batcher, rows):
+        try:
+            return batcher.retrying(rows, lambda: _double_backward(batcher, rows, vector, average))
+        except RuntimeError as error:
+            if not _lacks_derivative(error):
+                raise
+    return finite_difference_product(batcher, rows, vector, average)
+
+
+def finite_difference_product(
+    batcher: MicroBatcher, rows: Sequence[TokenRow], vector: Mapping[str, Tensor], average: Average
+) -> Vector:
+    """(g(w + e v) - g(w - e v)) / 2e."""
+    network = batcher.network
+    length = vectors.norm(vector, network.ranks)
+    if length == 0:
+        return vectors.zeros_like(vector)
+    weights = {name: network.trainable[name].detach() for name in vector}
+    size = max(vectors.norm(weights, network.ranks), 1.0)
+    step = min(DIFFERENCE_STEP * size, LONGEST_STEP) / length
+
+    def gradient_at(offset: float) -> Vector:
+        with network.using({n: w.add(vector[n], alpha=offset) for n, w in weights.items()}):
+            return gradient(batcher, rows, average)
+
+    ahead, behind = gradient_at(step), gradient_at(-step)
+    return {name: ahead[name].sub_(behind[name]).div_(2 * step) for name in vector}
+
+
+def directional_derivatives(
+    batcher: MicroBatcher, rows: Sequence[TokenRow], direction: Mapping[str, Tensor]
+) -> list[float]:
+    """grad L(row) . direction for each row, where L is the row's token-mean loss."""
+    if not batcher.network.sharded:
+        try:
+            return batcher.retrying(rows, lambda: _forward_mode(batcher, rows, direction))
+        except RuntimeError as error:
+            if not _lacks_derivative(error):
+                raise
+        ranks = batcher.network.ranks
+        return [vectors.dot(gradient(batcher, [row]), direction, ranks) for row in rows]
+    count = batcher.network.ranks.count
+    groups = (rows[start : start + count] for start in range(0, len(rows), count))
+    return [score for group in groups for score in _one_per_rank(batcher, group, direction)]
+
+
+def graph_bytes(config: Any, tokens: int, longest: int) -> int:
+    """A double backward keeps about three of each activation, attention weight and logit."""
+    per_layer = activations_per_layer(config) + getattr(config, "num_attention_heads", 1) * longest
+    per_token = getattr(config, "num_hidden_layers", 1) * per_layer + config.vocab_size
+    return int(3 * 4 * tokens * per_token)
+
+
+def graph_room(device: torch.device) -> int:
+    """A CPU gets less: its heap grows to twice a large graph, and running out kills the process."""
+    return devices.total_memory(device) // (6 if device.type == "cpu" else 3)
+
+
+def _graph_fits(batcher: MicroBatcher, rows: Sequence[TokenRow]) -> bool:
+    network, lengths = batcher.network, [len(row.ids) for row in rows]
+    tokens = max(min(sum(lengths), batcher.tokens), *lengths)
+    size = graph_bytes(network.model.config.get_text_config(), tokens, max(lengths))
+    return size <= graph_room(network.device)
+
+
+@torch.enable_grad()
+def _double_backward(
+    batcher: MicroBatcher, rows: Sequence[TokenRow], vector: Mapping[str, Tensor], average: Average
+) -> Vector:
+    network, weights = batcher.network, row_weights(rows, average)
+    parameters = {n: network.trainable[n] for n in vector if network.trainable[n].requires_grad}
+    product: Vector = {}
+    for part in batcher.split(rows):
+        chosen = [rows[i] for i in part.indices]
+        with network.smooth():
+            loss = network(
+                chosen, network.label_weights(chosen, [weights[i] for i in part.indices])
+            )
+        inputs = list(parameters.values())
+        firsts: Any = torch.autograd.grad(loss, inputs, create_graph=True, allow_unused=True)
+        live = {n: g for n, g in zip(parameters, firsts, strict=True) if g is not None}
+        seconds: Any = torch.autograd.grad(
+            list(live.values()), inputs, [vector[name] for name in live], allow_unused=True
+        )
+        for name, second in zip(parameters, seconds, strict=True):
+            if second is not None:
+                product[name] = product[name] + second if name in product else second
+        del firsts, live, seconds
+    return {n: product[n] if n in product else torch.zeros_like(vector[n]) for n in vector}
+
+
+@torch.no_grad()
+def _forward_mode(
+    batcher: MicroBatcher, rows: Sequence[TokenRow], direction: Mapping[str, Tensor]
+) -> list[float]:
+    """One pass carries the direction's effect to every token's loss."""
+    network = batcher.network
+    scores = [0.0] * len(rows)
+    with network.smooth(), forward_ad.dual_level(), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "`torch.jit.script`")  # About PyTorch's own use of it.
+        duals = {
+            f"model.{name}": forward_ad.make_dual(local(network.trainable[name]), tangent)
+            for name, tangent in direction.items()
+        }
+        for part in batcher.split(rows):
+            chosen = [rows[i] for i in part.indices]
+            logits, change = forward_ad.unpack_dual(
+                torch.func.functional_call(network, duals, (chosen,))
+            )
+            if change is not None:
+                slopes = chunked_loss.loss_slopes(logits, change, network.labels(chosen))
+                each = slopes.cpu().split([row.label_count for row in chosen])
+                for index, row_slopes in zip(part.indices, each, strict=True):
+                    scores[index] = row_slopes.mean().item()
+    return scores
+
+
+@torch.enable_grad()
+def _one_per_rank(
+    batcher: MicroBatcher, rows: Sequence[TokenRow], direction: Mapping[str, Tensor]
+) -> list[float]:
+    network = batcher.network
+    products: list[Tensor] = []
+
+    def multiply(name: str, parameter: Any) -> None:
+        if name in direction:
+            products.append((parameter.grad * vectors.whole(direction[name])).sum())
+
+    with gradients_set_aside(network), fsdp.visiting_gradients(network, multiply):
+        example_loss(network, rows).backward()
+    return network.ranks.gather(torch.stack(products).cpu().double().sum().item())[: len(rows)]
+
+
+def _lacks_derivative(error: RuntimeError) -> bool:
+    signs = ("not implemented", "does not support it", "once_differentiable", "jvp")
+    return isinstance(error, NotImplementedError) or any(sign in str(error) for sign in signs)

@@ -1,0 +1,1 @@
+"""A model and named sets of items in, graded outputs out."""

@@ -1,0 +1,155 @@
+"""Evaluating a model on named sets of items: generate, grade, and do neither twice."""
+
+import json
+from collections.abc import Mapping, Sequence
+from itertools import chain, islice
+from typing import NamedTuple
+
+from clbench.core.cache import Cache
+from clbench.core.curriculum import Example, Scoring
+from clbench.core.hashing import digest
+from clbench.core.journal import Journal
+from clbench.core.progress import Progress
+from clbench.generation.chunks import answer
+from clbench.generation.request import Request
+from clbench.grading import GRADER_VERSION, Grader
+from clbench.model import vectors
+from clbench.model.cost_meter import UNCHARGED, Meter
+from clbench.model.loading import context_length, stop_tokens
+from clbench.model.network import Network
+from clbench.model.tokenization import Encoder
+
+
+class Graded(NamedTuple):
+    output: str
+    truncated: bool
+    tokens: int
+    answer: str | None
+    correct: bool
+    timed_out: bool
+
+
+GradedSets = dict[str, list[Graded]]
+
+
+class Evaluation(NamedTuple):
+    graded: GradedSets
+    tokens: list[list[int]]
+    """Of the outputs, one set after another. They are the next evaluation's drafts."""
+    weights: str
+    """The fingerprint of the weights that wrote them."""
+
+
+class Evaluator:
+    """The sets are decoded together, so they decide each other's batches, and so the rounding.
+
+    `grader` has a worker process: close it, or use it in a `with` block.
+    """
+
+    def __init__(
+        self,
+        network: Network,
+        encoder: Encoder,
+        sets: Mapping[str, Sequence[Example]],
+        *,
+        max_new_tokens: int,
+        scoring: Scoring = "math",
+        cache: Cache | None = None,
+        journal: Journal | None = None,
+        progress: Progress | None = None,
+        meter: Meter | None = None,
+    ) -> None:
+        self.network, self.encoder, self.sets = network, encoder, sets
+        self.cache, self.journal = cache or Cache(), journal or Journal()
+        self.progress, self.meter = progress or Progress(), meter or Meter(network)
+        self.grader = Grader(scoring)
+        self.items = list(chain(*sets.values()))
+        self.stops = stop_tokens(network.model, encoder)
+        self.prompts = encoder.prompts(self.items)
+        context = context_length(network.model.config) or float("inf")
+        self.budgets = [int(min(max_new_tokens, context - len(prompt))) for prompt in self.prompts]
+
+    def evaluate(
+        self, previous: Evaluation | None = None, *, label: str = "model", place: object = None
+    ) -> Evaluation:
+        """Decode greedily with the present weights. `place` names this work in the journal."""
+        weights = digest(self.network.ranks.gather(vectors.fingerprint(self.network.weights)))
+        with self.meter.charging("evaluate"):
+            if previous and previous.weights == weights:
+                return previous
+            tokens = self._generate(weights, previous.tokens if previous else None, label, place)
+            known = list(chain(*previous.graded.values())) if previous else []
+            return Evaluation(self._grade(self._read(tokens), known, label), tokens, weights)
+
+    def sample(self, temperature: float) -> GradedSets:
+        """One answer to each item, drawn from torch's global generator."""
+        requests = list(map(Request, self.prompts, self.budgets))
+        tokens = answer(self.network, requests, self.stops, temperature=temperature)
+        return self._grade(self._read(tokens), [], "samples")
+
+    def to_json(self, graded: GradedSets) -> str:
+        return json.dumps({"grader": GRADER_VERSION, "outcomes": list(chain(*graded.values()))})
+
+    def from_json(self, text: str) -> GradedSets:
+        """Grades the outputs again if the grader's rules have changed since."""
+        stored = json.loads(text)
+        if stored["grader"] != GRADER_VERSION:
+            return self._grade([tuple(row[:3]) for row in stored["outcomes"]], [], "earlier stage")
+        return self._by_set([Graded(*row) for row in stored["outcomes"]])
+
+    def _generate(
+        self, weights: str, drafts: list[list[int]] | None, label: str, place: object
+    ) -> list[list[int]]:
+        ranks = self.network.ranks
+        # Drafts are part of the key because they decide the batches, and so the rounding.
+        key = "answers", weights, self.prompts, self.budgets, sorted(self.stops), drafts
+        if place is None:
+            place = weights
+        # A resumed run may have paid for this evaluation already, and must not be charged again.
+        timing = self.journal.entry("evaluation", place)
+        with self.meter.charging(UNCHARGED):
+            wanted = ranks.leads and "began" not in timing
+            stored = ranks.gather(self.cache.get(key) if wanted else None)[0]
+        if stored is not None:
+            self.meter.reuse(0.0 if timing else stored["seconds"])
+            timing["reused"] = True
+            return list(stored["outputs"])
+        guesses: Sequence[Sequence[int]] = drafts or [()] * len(self.prompts)
+        requests = list(map(Request, self.prompts, self.budgets, guesses))
+        self.progress.start(f"{label}: evaluating", len(requests))
+        began = timing.setdefault("began", self.meter.spent("evaluate"))
+        outputs = answer(self.network, requests, self.stops, self.journal, self.progress, place)
+        seconds = timing.setdefault("took", self.meter.spent("evaluate") - began)
+        if ranks.leads:
+            with self.meter.charging(UNCHARGED):
+                self.cache.put(key, {"outputs": outputs, "seconds": seconds})
+        return outputs
+
+    def _read(self, tokens: Sequence[list[int]]) -> list[tuple[str, bool, int]]:
+        read = zip(self.encoder.read(tokens, self.stops), tokens, strict=True)
+        return [(text, truncated, len(ids)) for (text, truncated), ids in read]
+
+    def _grade(
+        self, outputs: Sequence[tuple[str, bool, int]], known: Sequence[Graded], label: str
+    ) -> GradedSets:
+        """An output that is the same as in `known` keeps its verdict."""
+        ranks, graded = self.network.ranks, []
+        self.progress.start(f"{label}: grading", len(outputs))
+        for index in ranks.share(range(len(outputs))):
+            item, (text, truncated, count) = self.items[index], outputs[index]
+            if known and known[index][:3] == outputs[index]:
+                graded.append(known[index])
+            else:
+                verdict = self.grader.grade(
+                    item.answer, text, truncated=truncated, alternatives=item.alternatives
+                )
+                found = verdict.answer, verdict.correct, verdict.timed_out
+                graded.append(Graded(text, truncated, count, *found))
+            self.progress.advance(ranks.count)
+            if not self.network.sharded:
+                self.journal.tick()
+        return self._by_set(ranks.merge(graded))
+
+    def _by_set(self, graded: Sequence[Graded]) -> GradedSets:
+        remaining = iter(graded)
+        return {name: list(islice(remaining, len(items))) for name, items in self.sets.items()}

@@ -1,0 +1,56 @@
+"""How often a model solves each problem zero-shot, which is one way to give data its levels."""
+
+import logging
+from collections.abc import Sequence
+
+from clbench.core.curriculum import Example, Scoring
+from clbench.core.errors import InputError
+from clbench.evaluation.evaluator import Evaluator
+from clbench.model import devices
+from clbench.model.loading import ModelSource, context_length
+from clbench.model.network import Network
+from clbench.model.ranks import Ranks
+from clbench.model.seeding import seed_globals
+from clbench.model.tokenization import Encoder
+
+log = logging.getLogger("clbench")
+
+
+def pass_rates(
+    examples: Sequence[Example],
+    *,
+    model: str,
+    attempts: int,
+    temperature: float,
+    prompt: str,
+    max_new_tokens: int,
+    scoring: Scoring,
+    seed: int,
+    device: str = "auto",
+    trust_remote_code: bool = False,
+) -> list[float]:
+    """The share of `attempts` sampled answers that are right. Temperature 0 is greedy."""
+    target = devices.choose_device(device)
+    source = ModelSource(model, trust_remote_code=trust_remote_code)
+    context = context_length(source.config()) or 1 << 30
+    encoder = Encoder(source.tokenizer(), prompt)
+    if (longest := max(map(len, encoder.prompts(examples)))) >= context:
+        raise InputError(f"a problem has {longest} tokens, and the model reads at most {context}")
+    network = Network(source.model(), Ranks(target))
+    evaluator = Evaluator(
+        network, encoder, {"": examples}, max_new_tokens=max_new_tokens, scoring=scoring
+    )
+    rounds = attempts if temperature else 1
+    passes, cut = [0] * len(examples), 0
+    with evaluator.grader, devices.deterministic(target, strict=False):
+        for attempt in range(rounds):
+            log.info("attempt %d of %d on %d problems", attempt + 1, rounds, len(examples))
+            seed_globals(seed, "pass rate", attempt)
+            for index, graded in enumerate(evaluator.sample(temperature)[""]):
+                passes[index] += graded.correct
+                cut += graded.truncated
+    if cut >= 0.1 * rounds * len(examples):
+        log.warning(
+            "%d of %d answers were cut off; raise --max-new-tokens", cut, rounds * len(examples)
+        )
+    return [count / rounds for count in passes]

@@ -1,0 +1,252 @@
+"""The narrow surface through which a plugin sees the model."""
+
+import random
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from types import MappingProxyType
+from typing import Any, Literal
+
+import torch
+from torch import Tensor
+
+from clbench.core.curriculum import Example
+from clbench.core.errors import InputError
+from clbench.core.hashing import derive_seed
+from clbench.core.journal import Journal
+from clbench.core.progress import Progress
+from clbench.core.run_state import RunState
+from clbench.curvature.fisher import fisher
+from clbench.curvature.hessian import hessian_vector_product
+from clbench.curvature.influence import Influence, InfluenceScorer
+from clbench.model import lora, vectors
+from clbench.model.gradients import Average, MicroBatcher, Term, current_gradients, gradient
+from clbench.model.optimizer import StepScale
+from clbench.model.tokenization import Encoder, TokenRow
+from clbench.model.vectors import Tensors, Vector
+
+
+@dataclass(frozen=True, kw_only=True)
+class Workspace:
+    """What the learners of a run share. Plugins never see it."""
+
+    batcher: MicroBatcher
+    encoder: Encoder
+    seed: int = 0
+    buffer_device: torch.device | None = None
+    state: RunState = field(default_factory=RunState)
+    journal: Journal = field(default_factory=Journal)
+    progress: Progress = field(default_factory=Progress)
+    step_scales: list[StepScale] = field(default_factory=list)
+    logged: dict[str, dict[str, Any]] = field(default_factory=dict)
+    """By plugin, since the dispatcher last emptied it."""
+
+
+class Learner:
+    """One plugin's view of the model. It offers no test data.
+
+    A *vector* maps parameter names to tensors of their shapes. Every method gives the same result,
+    within rounding, under gradient accumulation, LoRA and sharding, and none changes the gradients
+    of the current update.
+    """
+
+    def __init__(self, workspace: Workspace, name: str) -> None:
+        self._workspace = workspace
+        self._network = workspace.batcher.network
+        self._state = workspace.state
+        self._name = name
+        self._stream: tuple[object, random.Random] | None = None
+
+    @property
+    def parameters(self) -> Mapping[str, Tensor]:
+        """The trainable parameters."""
+        return MappingProxyType(self._network.trainable)
+
+    @property
+    def gradients(self) -> Vector:
+        """The parameters' `.grad` tensors. Change them in place, in `after_backward`."""
+        return current_gradients(self._network)
+
+    @property
+    def step(self) -> int:
+        """The number of the current update within its level, from 0."""
+        return self._state.step
+
+    @property
+    def steps(self) -> int:
+        """The number of updates in this level, known from its first update on."""
+        return self._state.steps
+
+    @property
+    def random(self) -> random.Random:
+        """This plugin's own stream, seeded from the run's seed and the place in the run."""
+        if self._stream is None or self._stream[0] != self._place:
+            self._stream = self._place, random.Random(derive_seed(*self._place))
+        return self._stream[1]
+
+    def sample(self, examples: Sequence[Example], count: int | None) -> list[Example]:
+        """`count` examples drawn without replacement; all, in order, if there are no more."""
+        if count is None or count >= len(examples):
+            return list(examples)
+        return self.random.sample(examples, count)
+
+    def zeros(self) -> Vector:
+        """A new buffer of zeros."""
+        return vectors.zeros_like(self.parameters, self._workspace.buffer_device)
+
+    def snapshot(self, vector: Mapping[str, Tensor] | None = None) -> Vector:
+        """A new buffer that holds a copy of the parameters, or of `vector`."""
+        original = self.parameters if vector is None else vector
+        return vectors.copy(original, self._workspace.buffer_device)
+
+    def each(self, *given: Mapping[str, Tensor]) -> Iterator[tuple[Tensor, ...]]:
+        """Walk through vectors together, outside autograd. Changes made in place are kept.
+
+        Buffers in host memory visit the device one tensor at a time.
+        """
+        for name in given[0]:
+            kept = [vector[name].detach() for vector in given]
+            visiting = [tensor.to(self._network.device) for tensor in kept]
+            try:
+                yield tuple(visiting)
+            finally:
+                for home, tensor in zip(kept, visiting, strict=True):
+                    if home.device != tensor.device:
+                        vectors.local(home).copy_(vectors.local(tensor))
+
+    def dot(self, a: Mapping[str, Tensor], b: Mapping[str, Tensor]) -> float:
+        return vectors.dot(a, b, self._network.ranks)
+
+    def norm(self, tensors: Tensors) -> float:
+        """The Euclidean norm of a vector, or of tensors that are made one at a time."""
+        return vectors.norm(tensors, self._network.ranks)
+
+    def max(self, tensors: Tensors) -> float:
+        """The largest element anywhere."""
+        return vectors.largest(tensors, self._network.ranks)
+
+    def gradient(
+        self, examples: Sequence[Example], *, average: Average = "tokens", loss: Term | None = None
+    ) -> Vector:
+        """The gradient of the examples' loss, or of `loss(batch)`, a mean over a batch's tokens."""
+        batcher = self._workspace.batcher
+        return gradient(batcher, self._rows(examples), average, examples=examples, loss=loss)
+
+    def example_gradients(self, examples: Sequence[Example]) -> Iterator[Vector]:
+        """The gradient of each example's token-mean loss, one at a time."""
+        return (self.gradient([example]) for example in examples)
+
+    @torch.no_grad()
+    def logits(self, examples: Sequence[Example], weights: Vector | None = None) -> Tensor:
+        """Logits like a batch's, from one pass without gradients, at other `weights` if given."""
+        with self._network.using(weights or {}):
+            logits: Tensor = self._network(self._rows(examples))
+        return logits
+
+    def fisher(
+        self,
+        examples: Sequence[Example],
+        *,
+        labels: Literal["data", "model"] = "data",
+        batch_size: int = 1,
+    ) -> Vector:
+        """A buffer with the mean squared gradient of each example, or of each batch of them."""
+        if labels == "model" and batch_size > 1:
+            raise InputError("labels drawn from the model need a Fisher batch size of 1")
+        workspace, rows, seed = self._workspace, self._rows(examples), self.random.getrandbits(63)
+        state = workspace.journal.entry(self._place, seed)
+        workspace.progress.start(f"{self._label}: Fisher", len(rows), state.get("done", 0))
+
+        def report(count: int) -> None:
+            workspace.progress.advance(count)
+            workspace.journal.tick()
+
+        label_seed = seed if labels == "model" else None
+        result = fisher(
+            workspace.batcher, rows, state, report, batch_size=batch_size, label_seed=label_seed
+        )
+        return {name: t.to(workspace.buffer_device or t.device) for name, t in result.items()}
+
+    def hessian_vector_product(
+        self, examples: Sequence[Example], vector: Vector, *, average: Average = "tokens"
+    ) -> Vector:
+        """H v for the loss that `gradient` differentiates, in the parameters that v names."""
+        on_device = {name: t.detach().to(self._network.device) for name, t in vector.items()}
+        batcher = self._workspace.batcher
+        return hessian_vector_product(batcher, self._rows(examples), on_device, average)
+
+    def influence(
+        self,
+        examples: Sequence[Example],
+        *,
+        depth: int = 50,
+        damping: float = 0.01,
+        scale: float | None = None,
+        hvp_batch: int = 1,
+        samples: int = 256,
+        parameters: str = "",
+    ) -> Influence:
+        """Score each example z by grad L(z) . H^-1 v, with H^-1 from LiSSA.
+
+        v is the mean gradient of `samples` of the examples. Only parameters whose names match the
+        regular expression `parameters` take part.
+        """
+        names = [name for name in self.parameters if re.search(parameters, name)]
+        if not names:
+            raise InputError(
+                f"parameters={parameters!r} matches no trainable parameter; "
+                f"their names are like {list(self.parameters)[-1]!r}"
+            )
+        workspace, seed = self._workspace, self.random.getrandbits(63)
+        state = workspace.journal.entry(self._place, seed)
+        scorer = InfluenceScorer(
+            batcher=workspace.batcher,
+            rows=self._rows(examples),
+            names=names,
+            seed=seed,
+            state=state,
+            journal=workspace.journal,
+            progress=workspace.progress,
+            label=self._label,
+        )
+        scorer.direction(samples, depth, damping, scale, hvp_batch)
+        return Influence(
+            examples=examples,
+            scores=scorer.scores(),
+            scale=state["lissa"].get("scale"),
+            damping=state["lissa"].get("damping"),
+            retries=state["lissa"].get("retries", 0),
+        )
+
+    def scale_step(self, vector: Vector, factor: Callable[[Tensor], Tensor]) -> None:
+        """Multiply the coming optimizer step by `factor(vector)`, an elementwise function."""
+        if self._state.hook != "after_backward":
+            raise ValueError("scale_step belongs in after_backward")
+        self._workspace.step_scales.append((vector, factor))
+
+    def restart_adapters(self) -> None:
+        """Fold the LoRA adapters into the frozen weights and start new ones."""
+        lora.restart_adapters(self._network, self.random.getrandbits(63))
+
+    def log(self, **values: Any) -> None:
+        """Record evidence. Numbers logged during updates are averaged over the level."""
+        self._workspace.logged.setdefault(self._name, {}).update(values)
+
+    def warn(self, message: str) -> None:
+        """Tell the user, and keep the message in the record."""
+        self._state.warn(f"{self._name}: {message}")
+
+    @property
+    def _place(self) -> tuple[object, ...]:
+        state = self._state
+        name = self._name.rpartition(":")[2]  # Moving a plugin's file leaves its stream alone.
+        return self._workspace.seed, name, state.level, state.hook, state.step
+
+    @property
+    def _label(self) -> str:
+        return f"{self._state.label}, {self._name}"
+
+    def _rows(self, examples: Sequence[Example]) -> list[TokenRow]:
+        if not examples:
+            raise ValueError("the learner was given no examples")
+        return self._workspace.encoder.rows(examples)

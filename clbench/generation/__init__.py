@@ -1,0 +1,1 @@
+"""Token ids in, the model's continuations out."""

@@ -1,0 +1,192 @@
+"""Greedy decoding with a rolling batch, a cache written in place, and drafts.
+
+The tokens are those of a plain argmax loop, except where two logits tie to within rounding.
+"""
+
+from collections import deque
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn.functional import scaled_dot_product_attention
+
+from clbench.generation.request import Request
+from clbench.model.kernels import chunked_loss, packed_attention
+
+PREFILL_TOKENS = 2048
+SHORTEST_DRAFT = 4
+
+
+@dataclass
+class _Sequence:
+    request: Request
+    output: list[int] = field(default_factory=list)
+
+
+class _KeyValues:
+    """The attention cache. Slot i belongs to the ith running sequence, with no gaps."""
+
+    def __init__(self, slots: int, length: int, layers: int) -> None:
+        self.size = (layers, 2, slots, length)
+        self.store: Tensor | None = None  # [layers, key or value, slots, heads, length, head size]
+
+    def layer(self, layer: int, like: Tensor) -> tuple[Tensor, Tensor]:
+        if self.store is None:
+            layers, pair, slots, length = self.size
+            self.store = like.new_zeros(layers, pair, slots, like.shape[1], length, like.shape[-1])
+        return self.store[layer, 0], self.store[layer, 1]
+
+    def move(self, sources: list[int], targets: list[int], length: int) -> None:
+        if self.store is not None and sources:
+            source, target = torch.tensor([sources, targets], device=self.store.device)
+            for layer in self.store[..., :length, :]:
+                layer[:, target] = layer[:, source]
+
+
+class Decoder:
+    """Decodes for models that `packed_attention.can_pack` accepts."""
+
+    def __init__(
+        self,
+        model: Any,
+        stops: Collection[int],
+        slots: int,
+        on_step: Callable[[int], None] = lambda finished: None,
+    ) -> None:
+        self.model = model
+        weight = model.get_output_embeddings().weight
+        self.device, self.dtype = weight.device, weight.dtype
+        self.stops = stops
+        self.slots = slots
+        self.on_step = on_step
+        self.drafted = 0
+        self.accepted = 0
+
+    @torch.no_grad()
+    def decode(self, requests: Sequence[Request]) -> list[list[int]]:
+        """Each output ends with its stop token, unless it reached its budget first."""
+        sequences = [_Sequence(request) for request in requests]
+        if not sequences:
+            return []
+        # Long problems have long answers; starting them first keeps the batch full at the end.
+        waiting = deque(sorted(sequences, key=lambda s: -len(s.request.prompt)))
+        slots = min(self.slots, len(sequences))
+        longest = max(len(request.prompt) + request.budget for request in requests)
+        self._cache = _KeyValues(slots, longest, self.model.config.num_hidden_layers)
+        self._running: list[_Sequence] = []
+        self._draft_limit = max(request.budget for request in requests)
+        try:
+            while waiting or self._running:
+                if waiting and len(self._running) <= slots * 3 // 4:
+                    while waiting and len(self._running) < slots:
+                        self._admit(waiting, slots - len(self._running))
+                        self._retire()
+                if self._running:
+                    self._step()
+                    self._retire()
+        finally:
+            del self._cache
+        return [sequence.output for sequence in sequences]
+
+    def _admit(self, waiting: deque[_Sequence], room: int) -> None:
+        """Read prompts and drafts in one pass, and keep what greedy decoding would have written."""
+        admitted: list[_Sequence] = []
+        inputs: list[list[int]] = []
+        tokens = 0
+        while waiting and len(admitted) < room and tokens < PREFILL_TOKENS:
+            admitted.append(waiting.popleft())
+            request = admitted[-1].request
+            draft = request.draft[: min(self._draft_limit, request.budget - 1)]
+            if draft and draft[-1] in self.stops:
+                draft = draft[:-1]
+            inputs.append([*request.prompt, *draft])
+            tokens += len(inputs[-1])
+        starts = [len(sequence.request.prompt) - 1 for sequence in admitted]
+        batch = packed_attention.Packing(inputs, starts, self.device)
+        slots = slice(len(self._running), len(self._running) + len(admitted))
+
+        def attend(layer: int, q: Tensor, k: Tensor, v: Tensor, scale: float | None) -> Tensor:
+            q, k, v = batch.spread(q), batch.spread(k), batch.spread(v)
+            for store, new in zip(self._cache.layer(layer, k), (k, v), strict=True):
+                store[slots, :, : new.shape[2]] = new
+            return batch.collect(packed_attention.fast_attention(q, k, v, scale))
+
+        hidden = packed_attention.hidden_states(self.model, batch.ids, batch.positions, attend)
+        best = chunked_loss.best_tokens(self.model.get_output_embeddings(), hidden[batch.wanted])
+        drafted = accepted = offset = 0
+        for sequence, ids, start in zip(admitted, inputs, starts, strict=True):
+            draft = ids[start + 1 :]
+            for token, guess in zip(
+                best[offset : offset + len(draft) + 1], [*draft, -1], strict=True
+            ):
+                sequence.output.append(token)
+                if token != guess or token in self.stops:
+                    break
+            offset += len(draft) + 1
+            drafted += len(draft)
+            accepted += len(sequence.output) - 1
+        self._running += admitted
+        self._adapt_drafts(drafted, accepted)
+
+    def _adapt_drafts(self, drafted: int, accepted: int) -> None:
+        """Checking a token costs about a third of decoding it, so shorten drafts below that."""
+        self.drafted += drafted
+        self.accepted += accepted
+        if 3 * accepted < drafted:
+            self._draft_limit = max(self._draft_limit // 4, SHORTEST_DRAFT)
+        elif 3 * accepted > 2 * drafted:
+            self._draft_limit = min(2 * self._draft_limit, self._cache.size[-1])
+
+    def _step(self) -> None:
+        """Give every running sequence one more token."""
+        count = len(self._running)
+        places = [len(s.request.prompt) + len(s.output) - 1 for s in self._running]
+        length = max(places) + 1
+        ids = torch.tensor([s.output[-1] for s in self._running], device=self.device)
+        positions = torch.tensor(places, device=self.device)
+        slots = torch.arange(count, device=self.device)
+        # Beyond a sequence's own position lie rejected draft tokens and earlier tenants.
+        visible = (torch.arange(length, device=self.device) <= positions[:, None])[:, None, None]
+        mask = torch.where(visible, 0.0, -torch.inf).to(self.dtype)
+
+        def attend(layer: int, q: Tensor, k: Tensor, v: Tensor, scale: float | None) -> Tensor:
+            keys, values = self._cache.layer(layer, k)
+            keys[slots, :, positions], values[slots, :, positions] = k, v
+            grouped = q.unflatten(1, (k.shape[1], -1))  # Heads that share a key act as its queries.
+            keys, values = keys[:count, :, :length], values[:count, :, :length]
+            if packed_attention.is_short(keys):
+                scores = (grouped * (scale or q.shape[-1] ** -0.5)) @ keys.mT
+                output: Tensor = scores.add_(mask).softmax(-1) @ values
+            else:
+                output = scaled_dot_product_attention(grouped, keys, values, mask, scale=scale)
+            return output.flatten(1, 2)
+
+        hidden = packed_attention.hidden_states(self.model, ids, positions, attend)
+        best = chunked_loss.best_tokens(self.model.get_output_embeddings(), hidden)
+        for sequence, token in zip(self._running, best, strict=True):
+            sequence.output.append(token)
+
+    def _retire(self) -> None:
+        """Drop finished sequences, and move the last running ones into their slots."""
+        running, stops = self._running, self.stops
+        alive = [s.output[-1] not in stops and len(s.output) < s.request.budget for s in running]
+        count = sum(alive)
+        gaps = [slot for slot in range(count) if not alive[slot]]
+        movers = [slot for slot in range(count, len(running)) if alive[slot]]
+        lengths = (len(running[m].request.prompt) + len(running[m].output) for m in movers)
+        self._cache.move(movers, gaps, max(lengths, default=0))
+        for gap, mover in zip(gaps, movers, strict=True):
+            running[gap] = running[mover]
+        del running[count:]
+        self.on_step(len(alive) - count)
+
+
+def cache_bytes_per_token(config: Any) -> int:
+    """The size of one token's fp32 keys and values, over all layers."""
+    config = config.get_text_config()
+    width, heads = getattr(config, "hidden_size", 1024), getattr(config, "num_attention_heads", 1)
+    size = getattr(config, "head_dim", None) or width // heads
+    key_heads = getattr(config, "num_key_value_heads", None) or heads
+    return int(2 * 4 * getattr(config, "num_hidden_layers", 1) * key_heads * size)

@@ -1,1 +1,0 @@
-"""A whole run, from settings to record."""

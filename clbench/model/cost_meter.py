@@ -1,0 +1,64 @@
+"""Charges time and tokens to training, evaluation or one plugin."""
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from clbench.model import devices
+from clbench.model.network import Network
+
+UNCHARGED = ""
+"""The account for loading, checkpoints and the cache, which say nothing about a method."""
+_TOTALS = ("seconds", "tokens", "reused_seconds", "peak_memory")
+
+
+class Meter:
+    def __init__(self, network: Network) -> None:
+        self.network = network
+        self.seconds: dict[str, float] = {}
+        self.tokens: dict[str, int] = {}
+        self.reused_seconds = 0.0
+        self.peak_memory = 0
+        self._account = UNCHARGED
+        self._since = time.perf_counter()
+        self._tokens_since = network.tokens
+
+    @contextmanager
+    def charging(self, account: str) -> Iterator[None]:
+        """Accounts nest: the outer one pauses while the inner one runs."""
+        outer = self._account
+        self._settle()
+        self._account = account
+        try:
+            yield
+        finally:
+            self._settle()
+            self._account = outer
+
+    def reuse(self, seconds: float) -> None:
+        """Charge the current account what a cached result first cost."""
+        self.seconds[self._account] = self.seconds.get(self._account, 0.0) + seconds
+        self.reused_seconds += seconds
+
+    def spent(self, account: str) -> float:
+        self._settle()
+        return self.seconds.get(account, 0.0)
+
+    def totals(self) -> dict[str, Any]:
+        self._settle()
+        self.peak_memory = max(self.peak_memory, devices.peak_memory(self.network.device))
+        return {name: getattr(self, name) for name in _TOTALS}
+
+    def restore(self, totals: dict[str, Any]) -> None:
+        for name in _TOTALS:
+            setattr(self, name, totals[name])
+
+    def _settle(self) -> None:
+        devices.synchronize(self.network.device)
+        now, account = time.perf_counter(), self._account
+        self.seconds[account] = self.seconds.get(account, 0.0) + now - self._since
+        self.tokens[account] = (
+            self.tokens.get(account, 0) + self.network.tokens - self._tokens_since
+        )
+        self._since, self._tokens_since = now, self.network.tokens

@@ -1,0 +1,135 @@
+"""Examples to token ids. Training and evaluation share one prompt, token for token."""
+
+import re
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass
+from datetime import date
+from typing import Any
+
+from clbench.core.cache import Cache
+from clbench.core.curriculum import PROBLEM_SLOT, Example, content_digest
+from clbench.core.errors import InputError
+from clbench.core.hashing import digest
+
+# Some chat templates print today's date. This one is Llama 3's own fallback.
+TEMPLATE_DATE = date(2024, 7, 26)
+TOKENIZER_BATCH = 1000
+
+
+@dataclass(frozen=True, slots=True)
+class TokenRow:
+    """A training sequence. Only the tokens after the prompt are supervised."""
+
+    ids: Sequence[int]
+    prompt_length: int
+    cut: bool = False
+
+    @property
+    def labels(self) -> Sequence[int]:
+        return self.ids[self.prompt_length :]
+
+    @property
+    def label_count(self) -> int:
+        return max(len(self.ids) - self.prompt_length, 0)
+
+
+class Encoder:
+    def __init__(self, tokenizer: Any, prompt: str = PROBLEM_SLOT, max_length: int = 2048) -> None:
+        self.tokenizer = tokenizer
+        self.prompt = prompt
+        self.max_length = max_length
+        self._template = _with_fixed_date(tokenizer)
+        self.stop = self._find_stop_token()
+        self._start = self._find_start_tokens()
+        self._known: dict[tuple[str, str], tuple[list[int], list[int]]] = {}
+
+    def prompt_text(self, example: Example) -> str:
+        message = self.prompt.replace(PROBLEM_SLOT, example.problem)
+        if not self.tokenizer.chat_template:
+            return f"{message}\n"
+        return self._render([{"role": "user", "content": message}], add_generation_prompt=True)
+
+    def prompts(self, examples: Sequence[Example]) -> list[list[int]]:
+        return [prompt for prompt, _ in self._encode(examples)]
+
+    def rows(self, examples: Sequence[Example]) -> list[TokenRow]:
+        rows = []
+        for prompt, solution in self._encode(examples):
+            ids = [*prompt, *solution, self.stop]
+            rows.append(TokenRow(ids[: self.max_length], len(prompt), len(ids) > self.max_length))
+        return rows
+
+    def read(self, outputs: Sequence[list[int]], stops: Collection[int]) -> list[tuple[str, bool]]:
+        """Each output's text without its stop token, and whether it was cut off before one."""
+        truncated = [ids[-1] not in stops for ids in outputs]
+        bodies = [ids if cut else ids[:-1] for ids, cut in zip(outputs, truncated, strict=True)]
+        texts = [self.tokenizer.decode(ids, clean_up_tokenization_spaces=False) for ids in bodies]
+        return list(zip(texts, truncated, strict=True))
+
+    def prepare(self, examples: Sequence[Example], cache: Cache) -> None:
+        """Tokenise ahead of use, or take the ids that an earlier run stored."""
+        if not hasattr(self.tokenizer, "backend_tokenizer"):
+            return
+        probe = self.prompt_text(Example(problem="", solution="", answer=""))
+        tokenizer = (self.tokenizer.backend_tokenizer.to_str(), self.tokenizer.chat_template)
+        key = digest("tokens", tokenizer, self.prompt, probe, self._start, content_digest(examples))
+        stored = cache.get(key)
+        if stored is None:
+            cache.put(key, self._encode(examples))
+        else:
+            self._known.update(zip(map(_text, examples), map(tuple, stored), strict=True))
+
+    def _encode(self, examples: Sequence[Example]) -> list[tuple[list[int], list[int]]]:
+        new = [example for example in examples if _text(example) not in self._known]
+        for start in range(0, len(new), TOKENIZER_BATCH):
+            batch = new[start : start + TOKENIZER_BATCH]
+            prompts = self._tokenize(map(self.prompt_text, batch))
+            # Tokenised apart, so that no token straddles the end of the prompt; and a solution
+            # that spells out a special token stays text.
+            solutions = self._tokenize((e.solution for e in batch), split_special_tokens=True)
+            for example, prompt, solution in zip(batch, prompts, solutions, strict=True):
+                start_tokens = [] if prompt[:1] == self._start else self._start
+                self._known[_text(example)] = (start_tokens + prompt, solution)
+        return [self._known[_text(example)] for example in examples]
+
+    def _tokenize(self, texts: Iterable[str], **options: bool) -> list[list[int]]:
+        encoded = self.tokenizer(list(texts), add_special_tokens=False, verbose=False, **options)
+        return list(encoded.input_ids)
+
+    def _render(self, messages: list[dict[str, str]], **options: bool) -> str:
+        return str(
+            self.tokenizer.apply_chat_template(
+                messages, tokenize=False, chat_template=self._template, **options
+            )
+        )
+
+    def _find_start_tokens(self) -> list[int]:
+        """The BOS that the tokenizer adds by itself. A chat template writes its own."""
+        bos = self.tokenizer.bos_token_id
+        adds_bos = bos is not None and self.tokenizer("1").input_ids[:1] == [bos]
+        return [bos] if adds_bos and not self.tokenizer.chat_template else []
+
+    def _find_stop_token(self) -> int:
+        """The token that ends the assistant's turn, which need not be the tokenizer's EOS."""
+        if self.tokenizer.chat_template:
+            reply = "clbench-reply"
+            turns = [{"role": "user", "content": "1"}, {"role": "assistant", "content": reply}]
+            (ending,) = self._tokenize([self._render(turns).rpartition(reply)[2]])
+            added = self.tokenizer.added_tokens_decoder
+            for token in ending:
+                if token in added and added[token].special:
+                    return token
+        if self.tokenizer.eos_token_id is None:
+            raise InputError("the model's tokenizer has no EOS token, so it cannot learn to stop")
+        return int(self.tokenizer.eos_token_id)
+
+
+def _with_fixed_date(tokenizer: Any) -> str | None:
+    if not tokenizer.chat_template:
+        return None
+    call = re.compile(r"""strftime_now\(\s*(["'])(.*?)\1\s*\)""")
+    return call.sub(lambda m: repr(TEMPLATE_DATE.strftime(m[2])), tokenizer.get_chat_template())
+
+
+def _text(example: Example) -> tuple[str, str]:
+    return example.problem, example.solution

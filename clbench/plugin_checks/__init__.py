@@ -1,0 +1,1 @@
+"""`clbench check` and `clbench new`."""

@@ -1,0 +1,77 @@
+"""What runs must share before they may be pooled, ranked or compared."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import PureWindowsPath
+from typing import Any
+
+from clbench.core.hashing import digest
+from clbench.core.values import value_text
+from clbench.reporting.analysis.runs import Run
+
+Protocol = dict[str, Any]
+
+BUDGET = ("epochs", "batch_size", "limit_train", "max_length")
+EVALUATION = ("split", "limit_test", "prompt", "max_new_tokens", "scoring")
+_PROVENANCE = ("model_fingerprint", "data_version", "data_fingerprint", "grader_version")
+_LONGEST_VALUE = 40
+
+
+def protocol_of(run: Run) -> Protocol:
+    """Models and data count by their content, since their paths differ between machines."""
+    provenance: Mapping[str, Any] = run.record["provenance"]
+    sizes = dict(zip(run.levels, run.record["test_sizes"], strict=True))
+    return {
+        "bench": run.config["bench"],
+        **{key: provenance[key] for key in _PROVENANCE},
+        **{key: run.config.get(key) for key in (*BUDGET, *EVALUATION)},
+        "test_items": {
+            name: {"count": sizes[name], "fingerprint": fingerprint}
+            for name, fingerprint in sorted(run.test_fingerprints.items())
+        },
+    }
+
+
+def differing(mappings: Sequence[Mapping[Any, Any]]) -> list[Any]:
+    """The keys whose values are not the same in all of `mappings`."""
+    keys = dict.fromkeys(key for mapping in mappings for key in mapping)
+    first = mappings[0]
+    return [key for key in keys if any(other.get(key) != first.get(key) for other in mappings)]
+
+
+def distinguishing(protocols: Sequence[Protocol]) -> list[str]:
+    """The keys that differ. Test items are named only if nothing else explains them."""
+    keys = differing(protocols)
+    causes = {"bench", "data_fingerprint", "split", "limit_test"}
+    return [key for key in keys if key != "test_items" or not causes.intersection(keys)]
+
+
+def describe_difference(ours: Protocol, theirs: Protocol) -> str:
+    return "; ".join(
+        f"{key} is {_brief(key, ours.get(key))}, not {_brief(key, theirs.get(key))}"
+        for key in distinguishing([ours, theirs])
+    )
+
+
+def describe(protocol: Protocol, keys: Iterable[str]) -> str:
+    return ", ".join(f"{key}={_brief(key, protocol[key])}" for key in keys)
+
+
+def model_name(run: Run) -> str:
+    """A Hub id as it is, and of a folder only its name."""
+    model: str = run.config["model"]
+    return PureWindowsPath(model).name or model if is_local_path(model) else model
+
+
+def is_local_path(text: str) -> bool:
+    return text.startswith(("/", ".", "~")) or text.count("/") > 1 or "\\" in text
+
+
+def _brief(key: str, value: object) -> str:
+    if key.endswith("_fingerprint"):
+        return str(value)[:12]
+    if key == "test_items":
+        return digest(value)[:12]
+    text = value_text(value)
+    if key == "prompt" and len(text) > _LONGEST_VALUE:
+        return f"{text[:_LONGEST_VALUE]!r}... ({digest(text)[:6]})"
+    return repr(text) if key == "prompt" else text

@@ -1,0 +1,90 @@
+"""Ranks a group's methods by ACC, and works out their ties and costs."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from statistics import fmean
+
+from clbench.core.hashing import digest
+from clbench.reporting.analysis.groups import Group, MethodRow, gather
+from clbench.reporting.analysis.runs import Run
+from clbench.reporting.analysis.statistics import ALPHA, Estimate, difference, holm
+
+
+@dataclass(frozen=True)
+class MeanCost:
+    """Means over the seeds."""
+
+    seconds: float
+    time_vs_vanilla: float | None
+    tokens: float
+    stored_bytes: float
+
+
+@dataclass(frozen=True)
+class Standing:
+    row: MethodRow
+    cost: MeanCost | None
+    rank: int | None = None
+    """None for a control."""
+    p_value: float | None = None
+    """Of the difference in ACC from the best, after Holm's correction."""
+
+    @property
+    def tied(self) -> bool | None:
+        """Whether it is the best or cannot be told from it."""
+        return None if self.rank is None else self.p_value is None or self.p_value >= ALPHA
+
+
+def standings(group: Group) -> list[Standing]:
+    """The methods from best to worst, then the controls, then the untrained model."""
+    rows = sorted(group.rows, key=lambda row: -comparable(row.estimates["ACC"]))
+    orders = {row.method.order for row in rows if row.method and not row.method.joint}
+    order = min(orders, key=lambda name: (name != "forward", name), default=None)
+    ranked = [r for r in rows if r.method and not r.method.joint and r.method.order == order]
+    vanilla = next((row for row in ranked if row.method and not row.method.plugins), None)
+    accuracies = [comparable(row.estimates["ACC"]) for row in ranked]
+    return [
+        *(
+            Standing(row, _cost(row, vanilla), accuracies.index(accuracy) + 1, p_value)
+            for row, accuracy, p_value in zip(ranked, accuracies, _p_values(ranked), strict=True)
+        ),
+        *(Standing(row, _cost(row, vanilla)) for row in rows if row not in ranked),
+        Standing(group.untrained, None),
+    ]
+
+
+def comparable(estimate: Estimate) -> float:
+    """The value without the rounding noise that would break an exact tie."""
+    return round(estimate.value, 12)
+
+
+def _p_values(ranked: Sequence[MethodRow]) -> list[float | None]:
+    if not ranked:
+        return []
+    best = ranked[0].scores("ACC")
+    others = (row.scores("ACC") for row in ranked[1:])
+    return [None, *holm([difference(best, o).p_value if best and o else None for o in others])]
+
+
+def _cost(row: MethodRow, vanilla: MethodRow | None) -> MeanCost:
+    costs = [run.record["cost"] for run in row.runs]
+    return MeanCost(
+        seconds=fmean(run.seconds for run in row.runs),
+        time_vs_vanilla=_time_ratio(row, vanilla) if vanilla else None,
+        tokens=fmean(c["tokens"].get("train", 0) + c["tokens"].get("plugins", 0) for c in costs),
+        stored_bytes=fmean(cost["plugin_state_bytes"] for cost in costs),
+    )
+
+
+def _time_ratio(row: MethodRow, vanilla: MethodRow) -> float | None:
+    """Each run is set only against vanilla's runs on the same hardware."""
+    usual = {
+        _machine(same[0]): fmean(run.seconds for run in same)
+        for same in gather(vanilla.runs, _machine)
+    }
+    ratios = [run.seconds / usual[_machine(run)] for run in row.runs if usual.get(_machine(run))]
+    return fmean(ratios) if ratios else None
+
+
+def _machine(run: Run) -> str:
+    return digest(run.config.get("device"), run.record["provenance"]["hardware"])

@@ -1,0 +1,215 @@
+"""Finds records, and accepts only those whose figures follow from their per-item results."""
+
+import base64
+import math
+import os
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pydantic
+from numpy.typing import NDArray
+from typing_extensions import TypedDict
+
+from clbench.core.errors import InputError
+from clbench.core.metrics import compute_metrics
+from clbench.core.record import RESULT_FILE, SAMPLES_FILE, STARTED_FILE, Record, read_record
+
+_TOLERANCE = 1e-9
+
+
+class _Plugin(TypedDict):
+    name: str
+    options: dict[str, Any]
+    given: list[str]
+    observer: bool
+
+
+class _Config(TypedDict):
+    """The part of a record's config that no view can do without."""
+
+    bench: str
+    model: str
+    seed: int
+    split: str
+    order: str
+    joint: bool
+    levels: list[str]
+    plugins: list[_Plugin]
+
+
+_CONFIG = pydantic.TypeAdapter(_Config)
+
+
+@dataclass(frozen=True, eq=False)
+class Run:
+    file: Path
+    record: Record
+    correct: dict[str, NDArray[np.bool_]]
+    """By level name, in training order: (stages, items), where stage 0 is the untrained model."""
+
+    @property
+    def config(self) -> dict[str, Any]:
+        return self.record["config"]
+
+    @property
+    def seed(self) -> int:
+        return int(self.config["seed"])
+
+    @property
+    def levels(self) -> list[str]:
+        return list(self.correct)
+
+    @property
+    def test_fingerprints(self) -> dict[str, str]:
+        return dict(zip(self.levels, self.record["provenance"]["test_fingerprints"], strict=True))
+
+    @property
+    def seconds(self) -> float:
+        """Evaluation is left out: it is the benchmark's cost, not the method's."""
+        seconds = self.record["cost"]["seconds"]
+        return seconds["train"] + seconds["plugins"]
+
+    @property
+    def samples_file(self) -> Path | None:
+        file = self.file.with_name(SAMPLES_FILE)
+        return file if self.file.name == RESULT_FILE and file.is_file() else None
+
+
+def find_runs(paths: Iterable[Path]) -> list[Path]:
+    """Record files and run folders at or under `paths`, finished or not, each once.
+
+    A folder that holds no run stands for itself, so that loading it names the fault.
+    """
+    found: dict[Path, Path] = {}
+    for path in paths:
+        if not path.exists():
+            raise InputError(f"{path} does not exist; give a run's folder or a folder of runs")
+        places = list(_run_folders(path, set())) if path.is_dir() else [path]
+        for place in places or [path]:
+            found.setdefault(record_file(place).resolve(), place)
+    return list(found.values())
+
+
+def load_runs(paths: Iterable[Path]) -> tuple[list[Run], list[str]]:
+    """The sound runs under `paths`, and what is wrong with each of the others."""
+    runs, faults = [], []
+    for place in find_runs(paths):
+        try:
+            runs.append(load_run(place))
+        except InputError as error:
+            faults.append(str(error))
+    return runs, faults
+
+
+def load_run(path: Path) -> Run:
+    if not is_run(path):
+        raise InputError(f"{path} holds no {RESULT_FILE}; give the folder of a finished run")
+    return as_run(read_record(path), record_file(path))
+
+
+def is_run(path: Path) -> bool:
+    """Whether it is a file, or a folder in which a run was started."""
+    names = (RESULT_FILE, STARTED_FILE, SAMPLES_FILE)
+    return not path.is_dir() or any(os.path.lexists(path / name) for name in names)
+
+
+def record_file(path: Path) -> Path:
+    return path / RESULT_FILE if path.is_dir() else path
+
+
+def as_run(record: Record, file: Path) -> Run:
+    try:
+        _check_shape(record)
+        run = Run(file, record, _unpack(record))
+        _check_figures(run)
+    except pydantic.ValidationError as error:
+        first = error.errors()[0]
+        place = ".".join(map(str, ("config", *first["loc"])))
+        raise InputError(f"{file} is damaged at {place}: {first['msg']}") from None
+    except ValueError as error:
+        raise InputError(f"{file} is damaged: {error}") from None
+    return run
+
+
+def _run_folders(folder: Path, seen: set[Path]) -> Iterator[Path]:
+    if folder.resolve() in seen:
+        return
+    seen.add(folder.resolve())
+    try:
+        names = sorted(entry.name for entry in folder.iterdir())
+    except OSError as error:
+        raise InputError(f"cannot read {folder}: {error.strerror}") from None
+    if is_run(folder):
+        yield folder
+    for name in names:
+        if not name.startswith(".") and (folder / name).is_dir():
+            yield from _run_folders(folder / name, seen)
+
+
+def _check_shape(record: Record) -> None:
+    config = _CONFIG.validate_python(record["config"], strict=True)
+    count = len(config["levels"])
+    if not count or len(set(config["levels"])) != count:
+        raise ValueError("config.levels must name each level once")
+    tables: dict[str, list[list[Any]]] = {
+        "accuracy": [record["accuracy_untrained"], *record["accuracy"]],
+        "items": [record["items"]["untrained"], *record["items"]["trained"]],
+    }
+    for name, rows in tables.items():
+        if [len(row) for row in rows] != [count] * (count + 1):
+            raise ValueError(f"{name} does not hold {count} levels at each of {count + 1} stages")
+    provenance = record["provenance"]
+    if not len(record["test_sizes"]) == len(provenance["test_fingerprints"]) == count:
+        raise ValueError(f"test_sizes and test_fingerprints must each hold {count} levels")
+    if min(record["test_sizes"]) < 1:
+        raise ValueError("a level has no test items")
+    if len(provenance["plugin_fingerprints"]) != len(config["plugins"]):
+        raise ValueError("plugin_fingerprints does not match config.plugins")
+    cost = record["cost"]
+    amounts = (cost["seconds"]["train"], cost["seconds"]["plugins"], cost["plugin_state_bytes"])
+    if not all(0 <= amount < math.inf for amount in amounts):
+        raise ValueError("a cost is negative or not finite")
+
+
+def _unpack(record: Record) -> dict[str, NDArray[np.bool_]]:
+    stages = [record["items"]["untrained"], *record["items"]["trained"]]
+    return {
+        name: np.stack([unpack_bits(stage[level], record["test_sizes"][level]) for stage in stages])
+        for level, name in enumerate(record["config"]["levels"])
+    }
+
+
+def unpack_bits(packed: str, count: int) -> NDArray[np.bool_]:
+    """Undo `pack_bits`, into an array: a large table holds tens of millions of items."""
+    raw = np.frombuffer(base64.b64decode(packed, validate=True), np.uint8)
+    bits = np.unpackbits(raw, bitorder="little").view(np.bool_)
+    if len(raw) != (count + 7) // 8 or bits[count:].any():
+        raise ValueError(f"the per-item results do not hold {count} items")
+    return bits[:count]
+
+
+def _check_figures(run: Run) -> None:
+    record = run.record
+    untrained, *accuracy = np.array([c.mean(axis=1) for c in run.correct.values()]).T.tolist()
+    for level, value in enumerate(untrained):
+        _check_figure(f"accuracy_untrained[{level}]", record["accuracy_untrained"][level], value)
+    for stage, row in enumerate(accuracy):
+        for level, value in enumerate(row):
+            _check_figure(f"accuracy[{stage}][{level}]", record["accuracy"][stage][level], value)
+    metrics = compute_metrics(accuracy, untrained, record["test_sizes"], joint=run.config["joint"])
+    for name, metric in metrics.items():
+        if name not in record["metrics"]:
+            raise ValueError(f"metrics.{name} is missing")
+        _check_figure(f"metrics.{name}", record["metrics"][name], metric)
+
+
+def _check_figure(name: str, stated: float | None, computed: float | None) -> None:
+    if stated is None or computed is None:
+        agree = stated is computed
+    else:
+        agree = abs(stated - computed) <= _TOLERANCE
+    if not agree:
+        raise ValueError(f"{name} is {stated}, but its per-item results give {computed}")

@@ -1,0 +1,1 @@
+"""Those results as tables, figures and pages."""

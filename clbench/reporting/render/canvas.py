@@ -1,0 +1,94 @@
+"""The look that all figures share, and how they become files."""
+
+import io
+import math
+import textwrap
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import matplotlib
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+
+from clbench.reporting.render.escaping import visible
+
+Style = dict[str, Any]
+
+UNTRAINED_STYLE: Style = {"color": "0.55", "linestyle": ":", "marker": ""}
+VANILLA_STYLE: Style = {"color": "black", "linestyle": "--", "marker": "o"}
+
+_COLOURS = (
+    *("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9"),
+    *("#332288", "#882255", "#999933", "#8c564b", "#44aa99"),
+)
+_MARKERS = "s^DvPX<>ph"
+_PANEL_INCHES = (3.3, 2.8)
+_CHARACTERS_PER_INCH = 13
+_UNDATED: dict[str, dict[str, Any]] = {"svg": {"Date": None}, "pdf": {"CreationDate": None}}
+
+
+def style(index: int) -> Style:
+    """Colour and marker both vary, so that a figure survives grey print."""
+    colour, marker = _COLOURS[index % len(_COLOURS)], _MARKERS[index % len(_MARKERS)]
+    return {"color": colour, "linestyle": "-", "marker": marker}
+
+
+@contextmanager
+def drawing() -> Iterator[None]:
+    """Make and save figures within this. The user's own matplotlib settings do not apply."""
+    with matplotlib.rc_context(), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing from")
+        matplotlib.rcdefaults()
+        matplotlib.rcParams.update(
+            {
+                "text.parse_math": False,
+                "font.size": 9,
+                "axes.titlesize": 9.5,
+                "axes.spines.top": False,
+                "axes.spines.right": False,
+                "axes.formatter.useoffset": False,
+                "lines.markersize": 4.5,
+                "lines.linewidth": 1.4,
+                "pdf.fonttype": 42,  # Publishers refuse Type 3 fonts.
+                "svg.hashsalt": "clbench",
+            }
+        )
+        yield
+
+
+def panels(title: str, count: int, columns: int = 3, scale: float = 1) -> tuple[Figure, list[Axes]]:
+    columns = min(count, columns)
+    rows = math.ceil(count / columns)
+    width, height = columns * _PANEL_INCHES[0] * scale, rows * _PANEL_INCHES[1] * scale
+    figure = Figure((width, height + 0.4), layout="constrained")
+    figure.suptitle(wrapped(title, int(width * 11)), fontsize=10.5, fontweight="bold")
+    return figure, [figure.add_subplot(rows, columns, number + 1) for number in range(count)]
+
+
+def legend(figure: Figure, entries: Sequence[tuple[str, Style]]) -> None:
+    """Put it below the panels, and make the figure taller by its height."""
+    room = int(figure.get_figwidth() * _CHARACTERS_PER_INCH)
+    labels = [wrapped(label, room - 8) for label, _ in entries]
+    columns = max(1, min(len(labels), room // (max(map(len, labels)) + 8)))
+    handles = [Line2D([], [], **look) for _, look in entries]
+    box = figure.legend(
+        handles, [" "] * len(labels), loc="outside lower center", ncols=columns, frameon=False
+    )
+    for text, label in zip(box.get_texts(), labels, strict=True):
+        text.set_text(label)  # Older matplotlib drops a label that starts with an underscore.
+    lines = math.ceil(sum(label.count("\n") + 1 for label in labels) / columns)
+    figure.set_figheight(figure.get_figheight() + 0.2 * lines + 0.1)
+
+
+def wrapped(text: str, width: int = 38) -> str:
+    return textwrap.fill(visible(text), width, max_lines=4, placeholder="...")
+
+
+def encode(figure: Figure, file_format: str) -> bytes:
+    """The same figure always gives the same bytes."""
+    buffer = io.BytesIO()
+    figure.savefig(buffer, format=file_format, dpi=160, metadata=_UNDATED.get(file_format))
+    return buffer.getvalue()

@@ -1,0 +1,92 @@
+"""Comparisons as tables with advice, and as lines for programs."""
+
+from collections.abc import Sequence
+
+from clbench.reporting.analysis.comparison import Comparison
+from clbench.reporting.analysis.groups import gather
+from clbench.reporting.analysis.statistics import MOST_SEEDS
+from clbench.reporting.render.export import Line, group_columns
+from clbench.reporting.render.tables import Cell, Column, Table
+
+_FEWEST_SEEDS = 4
+
+
+def comparison_tables(comparisons: Sequence[Comparison], digits: int) -> list[Table]:
+    names = ("Metric", "Seeds", "Difference", "p", "p (Holm)")
+    columns = [Column("Method", numeric=False), *map(Column, names), Column("Verdict", False)]
+    return [
+        Table(
+            f"{same[0].group.title}: each method minus {same[0].baseline.label}",
+            columns,
+            [[_cells(each, digits) for each in same]],
+            _notes(same, len(comparisons)),
+        )
+        for same in gather(comparisons, lambda each: each.baseline)
+    ]
+
+
+def comparison_line(each: Comparison) -> Line:
+    value, margin = each.estimate.value, each.estimate.margin
+    return group_columns(each.group) | {
+        "method": each.row.label,
+        "baseline": each.baseline.label,
+        "metric": each.metric,
+        "seeds": len(each.row.seeds),
+        "baseline_seeds": len(each.baseline.seeds),
+        "difference": value,
+        "low": None if margin is None else value - margin,
+        "high": None if margin is None else value + margin,
+        "p": each.estimate.p_value,
+        "p_holm": each.p_holm,
+        "verdict": each.verdict,
+        "seeds_needed": each.seeds_needed,
+    }
+
+
+def _cells(each: Comparison, digits: int) -> list[Cell]:
+    value, margin = each.estimate.value, each.estimate.margin
+    return [
+        Cell(each.row.label),
+        Cell(each.metric),
+        Cell(f"{len(each.row.seeds) or '-'} / {len(each.baseline.seeds) or '-'}"),
+        Cell(f"{value:+z.{digits}f}", value, "" if margin is None else f"{margin:.{digits}f}"),
+        *(Cell(_p_text(p)) for p in (each.estimate.p_value, each.p_holm)),
+        Cell(each.verdict),
+    ]
+
+
+def _p_text(p: float | None) -> str:
+    return "-" if p is None else "<0.0001" if p < 1e-4 else f"{p:.4f}"
+
+
+def _notes(same: Sequence[Comparison], tests: int) -> list[str]:
+    notes = ["± is a 95% interval over both seeds and test items, without correction."]
+    if tests > 1:
+        notes.append(f"Verdicts use p corrected for {tests} comparisons.")
+    metrics = {each.metric for each in same}
+    if "Forget" in metrics and "AP" not in metrics:
+        notes.append("A model that learns nothing also forgets nothing: compare AP as well.")
+    if any(c.row.seeds and c.baseline.seeds and c.row.seeds != c.baseline.seeds for c in same):
+        notes.append("Where the two sides ran different seeds, only the test items are paired.")
+    if any(each.p_holm is None for each in same):
+        notes.append(
+            "Too few seeds: one seed cannot show how much seeds differ. "
+            f"Run at least {_FEWEST_SEEDS} of each method."
+        )
+    notes += [_advice(each) for each in same if each.verdict == "cannot tell"]
+    return [*notes, *same[0].group.notes]
+
+
+def _advice(each: Comparison) -> str:
+    subject = f"{each.row.label}, {each.metric}"
+    if each.seeds_needed:
+        return (
+            f"{subject}: too few seeds to tell. "
+            f"If the difference is this large, about {each.seeds_needed} seeds would show it."
+        )
+    if any(0 < len(row.seeds) < _FEWEST_SEEDS for row in (each.row, each.baseline)):
+        return f"{subject}: too few seeds to tell. Run at least {_FEWEST_SEEDS} of each method."
+    return (
+        f"{subject}: a difference this small would take more test items, "
+        f"or over {MOST_SEEDS} seeds, to show."
+    )

@@ -1,0 +1,112 @@
+"""The report: one HTML page that needs no other file and no network."""
+
+import base64
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+import jinja2
+
+from clbench.core.errors import InputError
+from clbench.core.values import value_text
+from clbench.reporting.analysis.cases import Cases, find_cases
+from clbench.reporting.analysis.groups import Group, MethodRow
+from clbench.reporting.analysis.methods import SOURCE
+from clbench.reporting.analysis.ranking import standings
+from clbench.reporting.render import canvas
+from clbench.reporting.render.escaping import visible
+from clbench.reporting.render.figures import MOST_ROWS, Figures, painters
+from clbench.reporting.render.layouts import leaderboard
+from clbench.reporting.render.sensitivity import swept_options
+
+_CAPTIONS = {
+    "levels": "Accuracy on each level as training goes on. A fall after its turn is forgetting.",
+    "easy-hard": "The mean accuracy on the earlier and the later levels, and on all items.",
+    "matrix": "Accuracy on every level (across) after every stage (down), as a mean over seeds.",
+    "forget": "Up and to the left is better. Bars are 95% intervals.",
+    "cost": "What each method's accuracy costs in time and in memory. Bars are 95% intervals.",
+}
+
+
+def render_page(groups: Sequence[Group], title: str, cases: int, left_out: Sequence[str]) -> str:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("clbench.reporting.render"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    sections = [_section(group, cases) for group in groups]
+    template = environment.get_template("report.html")
+    page = template.render(title=title, sections=sections, left_out=left_out)
+    return "\n".join(
+        line if line.isprintable() else visible(line, "\t") for line in page.split("\n")
+    )
+
+
+def _section(group: Group, cases: int) -> dict[str, Any]:
+    ordered = [entry.row for entry in standings(group) if entry.row.method]
+    protocol = {key: value for key, value in group.protocol.items() if key != "test_items"}
+    return {
+        "table": leaderboard(group),
+        "figures": _figures(group),
+        "hidden_rows": max(len(group.rows) - MOST_ROWS, 0),
+        "protocol": {key: value_text(value) for key, value in protocol.items()},
+        "methods": [_settings(row) for row in ordered],
+        "cases": _cases(ordered, cases) if cases else None,
+    }
+
+
+def _figures(group: Group) -> list[dict[str, Any]]:
+    wanted = [(paint, _CAPTIONS[kind]) for kind, paint in painters(group).items()]
+    wanted += [
+        (partial(Figures(group).sensitivity, option), f"How results change with {option} alone.")
+        for option in swept_options(group, fewest=3)
+    ]
+    figures = []
+    for paint, caption in wanted:
+        with canvas.drawing(), suppress(InputError):  # Not every group has easy and hard levels.
+            figure = paint()
+            svg = base64.b64encode(canvas.encode(figure, "svg")).decode()
+            figures.append({"svg": svg, "caption": caption, "inches": figure.get_figwidth()})
+    return figures
+
+
+def _settings(row: MethodRow) -> dict[str, Any]:
+    method = row.method
+    assert method is not None
+    values = {
+        f"{plugin}.{name}": value
+        for index, plugin in enumerate(method.plugins)
+        for name, value in method.options(index).items()
+    }
+    values |= {name: value for name, value in method.settings.items() if name != SOURCE.name}
+    values["seeds"] = ", ".join(map(str, row.seeds))
+    for part in ("versions", "hardware"):
+        seen = [dict(run.record["provenance"])[part] for run in row.runs]
+        values[part] = "; ".join(sorted(set(map(_pairs, seen))))
+    return {
+        "label": row.label,
+        "settings": {name: value_text(value) for name, value in values.items()},
+        "warnings": list(
+            dict.fromkeys(text for run in row.runs for text in run.record["warnings"])
+        ),
+    }
+
+
+def _pairs(mapping: Any) -> str:
+    return ", ".join(f"{key} {value_text(value)}" for key, value in mapping.items())
+
+
+def _cases(ordered: Sequence[MethodRow], limit: int) -> Cases | None:
+    """What vanilla lost, or else the last method, beside the best of the others."""
+    rows = [row for row in ordered if row.method and not row.method.joint]
+    sampled = [(row, run) for row in rows for run in row.runs if run.samples_file]
+    if not sampled:
+        return None
+    plain = (pair for pair in sampled if pair[0].method and not pair[0].method.plugins)
+    row, run = next(plain, sampled[-1])
+    others = [other for own, other in sampled if own is not row]
+    same_seed = [other for other in others if other.seed == run.seed]
+    return find_cases(run, next(iter(same_seed + others), None), limit)

@@ -1,0 +1,208 @@
+"""From what the user asked for to a run with every choice made. Loads no model."""
+
+import tomllib
+import weakref
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+from clbench.core.curriculum import PROBLEM_SLOT, Curriculum, Defaults
+from clbench.core.errors import InputError, unknown_name
+from clbench.core.options import options_of
+from clbench.core.settings import TINY, TINY_DEFAULTS, Operation, Settings
+from clbench.extension import registry
+from clbench.extension.plugin import Plugin
+from clbench.runs.avalanche_import import from_avalanche, is_scenario
+from clbench.runs.select_examples import select_examples
+
+DEFAULT_BENCH = "math-levels"
+DEFAULT_PLUGIN = "vanilla"
+
+LoadedBenchmark = tuple[registry.Component, Curriculum]
+
+_used_plugins: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Plan:
+    settings: Settings
+    operation: Operation
+    bench: str
+    bench_options: dict[str, Any]
+    benchmark: Curriculum
+    """As the benchmark gave it."""
+    curriculum: Curriculum
+    """As this run uses it: limited and ordered, with the evaluated split as `test`."""
+    plugins: Sequence[Plugin]
+    plugin_configs: list[dict[str, Any]]
+    defaults: dict[str, str]
+    """The source of each value that came from neither the user nor clbench's own defaults."""
+
+
+def load_benchmark(bench: object, data: str | None) -> LoadedBenchmark:
+    if isinstance(bench, Curriculum) or is_scenario(bench):
+        if data is not None:
+            raise InputError("a curriculum or scenario holds its own examples; leave out `data`")
+        if isinstance(bench, Curriculum):
+            return registry.Component("curriculum", object()), bench
+        return registry.Component("avalanche", object()), from_avalanche(bench)
+    source = registry.build("benchmark", bench)
+    return source, registry.load_curriculum(source, data)
+
+
+def make_plan(
+    request: Mapping[str, Any],
+    load: Callable[[object, str | None], LoadedBenchmark] = load_benchmark,
+) -> Plan:
+    """`request` holds `clbench.run`'s keywords."""
+    given = _merge_config_file(request)
+    specs, bench = _as_list(given.pop("plugin", None)), given.pop("bench", DEFAULT_BENCH)
+    chosen, operation = convert_settings(given)
+    for spec in specs:  # A mistake here should not have to wait for the data to load.
+        if isinstance(spec, str | Mapping):
+            Plugin(registry.build("plugin", spec))
+    source, benchmark = load(bench, chosen.get("data"))
+    layers = _default_layers(source, benchmark, chosen.get("model", TINY))
+    values: dict[str, Any] = {}
+    origins: dict[str, str] = {}
+    for layer in layers:
+        values |= convert_settings(layer.settings)[0]
+        origins |= {name: layer.source for name in layer.settings if name not in chosen}
+    settings = _checked(Settings(**values | chosen))
+    plugins, configs = _build_plugins(specs, settings, layers[-1], origins)
+    return Plan(
+        settings=settings,
+        operation=Operation(**operation),
+        bench=source.name,
+        bench_options=source.options,
+        benchmark=benchmark,
+        curriculum=select_examples(benchmark, settings),
+        plugins=plugins,
+        plugin_configs=configs,
+        defaults=origins,
+    )
+
+
+def convert_settings(given: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
+    """Check values, and divide them into those of `Settings` and those of `Operation`."""
+    groups = options_of(Settings), options_of(Operation)
+    converted: tuple[dict[str, Any], dict[str, Any]] = {}, {}
+    for name, value in given.items():
+        if not any(name in group for group in groups):
+            raise unknown_name("setting", name, ["plugin", "bench", *groups[0], *groups[1]])
+        for group, target in zip(groups, converted, strict=True):
+            if name in group:
+                text = str(value) if isinstance(value, Path) else value
+                target[name] = group[name].convert(text, f"--{name.replace('_', '-')}")
+    return converted
+
+
+def read_toml(path: Path) -> dict[str, Any]:
+    try:
+        raw = path.read_bytes()
+        encoding = "utf-16" if raw[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"
+        return tomllib.loads(raw.decode(encoding))
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}") from None
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{path} is not valid TOML in UTF-8: {error}") from None
+
+
+def claim_plugins(plan: Plan) -> None:
+    """Refuse a plugin object that still holds the state of an earlier run."""
+    for plugin in plan.plugins:
+        state = set(getattr(plugin.instance, "__dict__", ())) - set(plugin.component.options)
+        if _used_plugins.get(id(plugin.instance)) is plugin.instance and state:
+            raise InputError(f"this {plugin.name} object has been through a run; make a new one")
+        if not plugin.observer:
+            with suppress(TypeError):  # A class with slots may allow no weak reference.
+                _used_plugins[id(plugin.instance)] = plugin.instance
+
+
+def _merge_config_file(request: Mapping[str, Any]) -> dict[str, Any]:
+    given = {name: value for name, value in request.items() if value is not None}
+    file = given.pop("config", None)
+    stored = read_toml(Path(file)) if file is not None else {}
+    return {name.replace("-", "_"): value for name, value in stored.items()} | given
+
+
+def _as_list(plugin: object) -> list[Any]:
+    specs = list(plugin) if isinstance(plugin, list | tuple) else [] if plugin is None else [plugin]
+    for spec in specs:
+        if isinstance(spec, int | float | list):
+            raise InputError(
+                f'a plugin is a name or a table, such as "ewc:gamma=1e3", not {spec!r}'
+            )
+    return specs or [DEFAULT_PLUGIN]
+
+
+def _default_layers(
+    source: registry.Component, benchmark: Curriculum, model: str
+) -> list[Defaults]:
+    """Later layers win. Only the last can hold plugin options."""
+    asking = {name: getattr(benchmark, name) for name in ("prompt", "max_new_tokens", "max_length")}
+    layers = [Defaults(source=f"the benchmark {source.name}", settings=asking)]
+    if model == TINY:
+        layers.append(Defaults(source=f"the model {TINY}", settings=TINY_DEFAULTS))
+    recommended = getattr(source.instance, "defaults", lambda model: None)(model)
+    return [*layers, recommended] if recommended else layers
+
+
+def _checked(settings: Settings) -> Settings:
+    if PROBLEM_SLOT not in settings.prompt:
+        raise InputError(f"--prompt must contain {PROBLEM_SLOT}, which stands for the problem")
+    if not settings.lora_rank and (settings.lora_alpha or settings.lora_targets):
+        raise InputError("--lora-alpha and --lora-targets need --lora-rank")
+    return settings
+
+
+def _build_plugins(
+    specs: Sequence[object], settings: Settings, defaults: Defaults, origins: dict[str, str]
+) -> tuple[list[Plugin], list[dict[str, Any]]]:
+    plugins = [Plugin(registry.build("plugin", spec, defaults.plugins)) for spec in specs]
+    names = [plugin.name for plugin in plugins]
+    configs = []
+    for spec, plugin in zip(specs, plugins, strict=True):
+        if names.count(plugin.name) > 1:
+            raise InputError(
+                f"the plugin {plugin.name} is given twice; give it once, with its options"
+            )
+        given = _given_options(spec, plugin)
+        if isinstance(spec, str | Mapping | type):
+            recommended = defaults.plugins.get(plugin.name, {})
+            origins |= {
+                f"{plugin.name}:{n}": defaults.source for n in recommended if n not in given
+            }
+        before = plugin.component.options
+        if "configure" in plugin.hooks:
+            plugin.call("configure", "", settings=settings, plugins=[p.instance for p in plugins])
+        options = plugin.component.options
+        changed = [name for name in options if options[name] is not before.get(name)]
+        origins |= {f"{plugin.name}:{name}": f"the plugin {plugin.name}" for name in changed}
+        configs.append(
+            {"name": plugin.name, "options": options, "given": given, "observer": plugin.observer}
+        )
+    return plugins, configs
+
+
+def _given_options(spec: object, plugin: Plugin) -> list[str]:
+    if isinstance(spec, str | Mapping):
+        return sorted(registry.split_spec("plugin", spec)[1])
+    declared = options_of(type(plugin.instance))
+    return sorted(
+        n for n, v in plugin.component.options.items() if repr(v) != repr(declared[n].default)
+    )
+
+
+def describe_config(plan: Plan) -> dict[str, Any]:
+    """The record's `config`."""
+    return {
+        "bench": plan.bench,
+        "bench_options": plan.bench_options,
+        "plugins": plan.plugin_configs,
+        "levels": [level.name for level in plan.curriculum.levels],
+        "scoring": plan.curriculum.scoring,
+        **asdict(plan.settings),
+    }

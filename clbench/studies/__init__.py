@@ -1,0 +1,1 @@
+"""Many runs, from a study file, on local workers or Slurm."""

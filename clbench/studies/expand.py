@@ -1,0 +1,164 @@
+"""From a study to its jobs, each checked and with its folder. Writes nothing."""
+
+from collections.abc import Sequence
+from contextlib import chdir, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from clbench.core.errors import InputError
+from clbench.core.hashing import digest
+from clbench.core.record import RESULT_FILE, STARTED_FILE
+from clbench.core.settings import Settings
+from clbench.core.values import value_text
+from clbench.model.loading import ModelSource
+from clbench.studies.folder_names import FolderNames, essence_of, label_of
+from clbench.studies.job import Job, Variant, forget_benchmarks, plan_job
+from clbench.studies.preflight import Preflight
+from clbench.studies.study_file import SETTINGS, Mistakes, read_study
+from clbench.studies.tuning import choose_trials
+
+# Hidden, so that a table of the study's folder holds the final runs alone.
+TRIALS = ".trials"
+DIVERGED_FILE = "diverged.txt"
+
+
+@dataclass(frozen=True)
+class Search:
+    """The trials of one method: the values of each, and its job for each tuning seed."""
+
+    variant: Variant
+    label: str
+    trials: list[tuple[dict[str, Any], list[Job]]]
+
+
+class ExpandedStudy:
+    """A study has `jobs` or, if it is tuned, `searches`, from which its jobs follow."""
+
+    def __init__(self, file: Path, out: Path | None, *, dry: bool, local: bool) -> None:
+        self.study = study = read_study(file)
+        self.given_out = (out or study.out).expanduser()
+        self.out = self.given_out.absolute()
+        self.runs, self._trials = FolderNames(self.out), FolderNames(self.out / TRIALS)
+        self._mistakes, self._preflight = Mistakes(file), Preflight(dry=dry, local=local)
+        self._varying = _varying(study.variants)
+        self._unloadable: list[object] = []
+        self.jobs: list[Job] = []
+        self.searches: list[Search] = []
+        self._check_out()
+        forget_benchmarks()  # The data may have changed since this process's last sweep.
+        with chdir(study.home):
+            for source in dict.fromkeys(map(_model_source, study.variants)):
+                with self._mistakes.noted():
+                    self._preflight.check_model(source)
+            for variant in study.variants:
+                with self._mistakes.noted():
+                    self._add(variant)
+        self._mistakes.check()
+        self.jobs = distinct(self.jobs)
+
+    def final_jobs(self, search: Search, chosen: dict[str, Any]) -> list[Job]:
+        with chdir(self.study.home):
+            jobs = self._jobs(search.variant.given(chosen), self.runs)
+        self._mistakes.check()
+        return jobs
+
+    def _check_out(self) -> None:
+        nearest = next(path for path in (self.out, *self.out.parents) if path.exists())
+        if not nearest.is_dir():
+            raise InputError(f"cannot write to {self.given_out}: {nearest} is a file")
+        if (self.out / STARTED_FILE).exists():
+            raise InputError(f"{self.given_out} holds a single run; give another --out")
+
+    def _add(self, variant: Variant) -> None:
+        tuning = self.study.tuning
+        if tuning is None:
+            self.jobs += self._jobs(variant, self.runs)
+            return
+        with self._mistakes.noted("tuning"):
+            tuning.check(variant)
+            tried = choose_trials(variant.space, tuning.trials)
+            with self._mistakes.noted():
+                trials = [(v, self._jobs(tuning.trial(variant, v), self._trials)) for v in tried]
+                self._add_search(variant, trials)
+
+    def _add_search(self, variant: Variant, trials: list[tuple[dict[str, Any], list[Job]]]) -> None:
+        if not all(jobs for _, jobs in trials):
+            return
+        # Whichever trial wins, its final runs differ from these in the tuned values alone.
+        self._preflight.check_needs(plan_job(variant.given(trials[0][0]).request(0)))
+        settings = variant.settings
+        names = [name for name in settings if name in self._varying and name != "model"]
+        method = " ".join([variant.method, *(f"{n}={value_text(settings[n])}" for n in names)])
+        label = f"{method} on {variant.bench['name']}, {settings['model']}"
+        self.searches.append(Search(variant, label, trials))
+
+    def _jobs(self, variant: Variant, names: FolderNames) -> list[Job]:
+        benchmark = variant.bench, variant.settings.get("data")
+        if benchmark in self._unloadable:
+            return []
+        try:
+            plan = plan_job(variant.request(0))
+        except InputError:
+            self._unloadable.append(benchmark)  # Asking the Hub again could take long.
+            with suppress(InputError):
+                plan_job({"bench": benchmark[0], "data": benchmark[1]})
+                self._unloadable.pop()
+            raise
+        essence, label = essence_of(plan), label_of(variant, plan, self._varying)
+        jobs = []
+        for seed in variant.seeds:
+            folder, request = names.place(label, essence, seed), variant.request(seed)
+            family = digest(essence["bench"], essence["settings"], seed)
+            jobs.append(Job(request, folder, self.study.home, self.study.threads, family))
+            with self._mistakes.noted():
+                if folder.exists():
+                    self._preflight.check_folder(plan_job(request), folder)
+        if not all(is_settled(job) for job in jobs):
+            self._preflight.check_needs(plan)
+        return jobs
+
+
+def state_of(job: Job) -> str:
+    marks = {RESULT_FILE: "finished", DIVERGED_FILE: "diverged", STARTED_FILE: "started"}
+    return next((state for name, state in marks.items() if (job.folder / name).exists()), "new")
+
+
+def is_settled(job: Job) -> bool:
+    return state_of(job) in ("finished", "diverged")
+
+
+def distinct(jobs: Sequence[Job]) -> list[Job]:
+    """Two spellings of one run are one run."""
+    return list({job.folder: job for job in jobs}.values())
+
+
+def in_cache_order(jobs: Sequence[Job], width: int) -> list[Job]:
+    """`width` families at a time, in turns.
+
+    Runs that start together are then of different families, and the later runs of a family come
+    soon enough to find its work in the cache.
+    """
+    families: dict[str, list[Job]] = {}
+    for job in jobs:
+        families.setdefault(job.family, []).append(job)
+    turns = [
+        ((number // width, turn, number), job)
+        for number, family in enumerate(families.values())
+        for turn, job in enumerate(family)
+    ]
+    return [job for _, job in sorted(turns, key=lambda pair: pair[0])]
+
+
+def _model_source(variant: Variant) -> ModelSource:
+    settings = variant.settings
+    trusted = settings.get("trust_remote_code", False)
+    return ModelSource(settings["model"], settings.get("revision"), trusted)
+
+
+def _varying(variants: Sequence[Variant]) -> set[str]:
+    def values(name: str) -> set[str]:
+        return {repr(v.settings.get(name, getattr(Settings, name))) for v in variants}
+
+    tuned = {knob for variant in variants for knob in variant.space}
+    return tuned | {name for name in SETTINGS if len(values(name)) > 1}

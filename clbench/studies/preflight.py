@@ -1,0 +1,117 @@
+"""What a study's runs need from outside the file: models, devices, memory and their folders."""
+
+import logging
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from clbench.core.cache import Cache
+from clbench.core.errors import InputError
+from clbench.core.record import STARTED_FILE, read_record
+from clbench.model import devices
+from clbench.model.loading import ModelSource
+from clbench.model.ranks import Ranks
+from clbench.runs import preflight, provenance
+from clbench.runs.folder import RunFolder
+from clbench.runs.memory_estimate import Lengths, check_memory, estimate
+from clbench.runs.plan import Plan
+
+# The settings that decide how the data is tokenised.
+TEXT_SETTINGS = ("data", "split", "limit_train", "limit_test", "prompt", "max_length")
+CPU = Ranks(torch.device("cpu"))
+
+log = logging.getLogger("clbench")
+
+
+@dataclass(frozen=True)
+class _Hashed(ModelSource):
+    """Spares `provenance.identity` from reading the same weights for every run."""
+
+    files: str = ""
+
+    def commit(self) -> str:
+        return self.files
+
+
+class Preflight:
+    """Does each slow check once. Raises InputError for what would stop a run at its start.
+
+    A dry run accepts a model's config alone, and only warns of memory, as `clbench run`'s does.
+    `local` is false if the runs will be on other machines, whose devices cannot be seen.
+    """
+
+    def __init__(self, *, dry: bool, local: bool) -> None:
+        self.dry, self.local = dry, local
+        self._configs: dict[ModelSource, Any] = {}
+        self._hashes: dict[ModelSource, str] = {}
+        self._lengths: dict[str, Lengths] = {}
+        self._fitting: set[str] = set()
+        self._warned: set[str] = set()
+
+    def check_model(self, source: ModelSource) -> None:
+        self._configs[source] = source.config()
+        if self.dry:
+            return
+        source.tokenizer()
+        weights = (file.suffix in (".safetensors", ".bin") for file in source.folder.glob("*"))
+        if source.folder.is_dir() and not any(weights):
+            raise InputError(f"the model in {source.name} has no weights; save them there")
+
+    def check_needs(self, plan: Plan) -> None:
+        source, settings = preflight.model_source(plan), vars(plan.settings)
+        others = [value for name, value in settings.items() if name != "lr"]
+        key = repr((plan.bench, plan.bench_options, [p.name for p in plan.plugins], others))
+        if key in self._fitting or source not in self._configs:
+            return
+        self._fitting.add(key)
+        ranks = self._ranks(plan.settings.device)
+        needs = estimate(plan, source, self._configs[source], self._measure(plan, source), ranks)
+        try:
+            if self.local:
+                check_memory(plan, needs, ranks)
+        except InputError as error:
+            if not self.dry:
+                raise InputError(f"{source.name}: {error}") from None
+            self._warn(f"{source.name}: {error}")
+
+    def check_folder(self, plan: Plan, path: Path) -> None:
+        """It must hold this very run, on whatever device."""
+        source = preflight.model_source(plan)
+        if source not in self._configs:
+            return
+        known = _Hashed(source.name, files=self._hashes[source]) if source in self._hashes else None
+        identity = provenance.identity(plan, known or source, CPU)
+        self._hashes[source] = identity["content"]["the model's files"]
+        del identity["config"]["device"]
+        folder = RunFolder(str(path), identity)
+        folder.check_owner()
+        if folder.finished and (path / STARTED_FILE).exists():
+            read_record(path)
+
+    def _ranks(self, device: str) -> Ranks:
+        try:
+            return Ranks(devices.choose_device(device))
+        except InputError:
+            if (self.local and not self.dry) or not re.fullmatch(r"cuda(:\d+)?|mps", device):
+                raise
+            return CPU
+
+    def _measure(self, plan: Plan, source: ModelSource) -> Lengths:
+        settings = [getattr(plan.settings, name) for name in TEXT_SETTINGS]
+        key = repr((source, plan.bench, plan.bench_options, settings))
+        if key not in self._lengths and self.dry and not preflight.has_tokenizer(source):
+            self._lengths[key] = preflight.guess_lengths(plan)
+        if key not in self._lengths:
+            prepared = preflight.encode(plan, source, self._configs[source], Cache())
+            self._lengths[key] = prepared.lengths
+            for warning in (*plan.benchmark.notes, *prepared.warnings):
+                self._warn(f"{plan.bench}: {warning}")
+        return self._lengths[key]
+
+    def _warn(self, message: str) -> None:
+        if message not in self._warned:
+            self._warned.add(message)
+            log.warning("%s", message)

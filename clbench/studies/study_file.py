@@ -1,0 +1,308 @@
+"""Reading a study file, and multiplying out its axes. Loads no data and no model."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import chdir, contextmanager
+from dataclasses import dataclass, replace
+from itertools import product
+from pathlib import Path
+from typing import Any
+
+from clbench.core.errors import InputError, unknown_name
+from clbench.core.options import Option, options_of, validate
+from clbench.core.settings import TINY, Operation, Settings
+from clbench.extension import registry
+from clbench.runs.plan import DEFAULT_BENCH, DEFAULT_PLUGIN, read_toml
+from clbench.studies.job import Variant
+from clbench.studies.slurm import Slurm
+from clbench.studies.tuning import TUNABLE, Tuning, spread
+
+FORMAT = 1
+SETTINGS, OPERATION = options_of(Settings), options_of(Operation)
+# From the outermost to the innermost. An entry of one may replace those after it.
+AXES = ("bench", "model", "plugin")
+TOP_KEYS = ("format", "out", "threads", "slurm")
+SPELLINGS = {
+    **{f"{name}s": name for name in (*SETTINGS, "plugin", "observer")},
+    **dict.fromkeys(("benches", "benchmark", "benchmarks"), "bench"),
+    "tune": "tuning",
+}
+THREADS = Option("threads", int, 1, "CPU threads of each run.", {"ge": 1})
+
+Scope = dict[str, Any]
+"""The values of each key. Those of what is tuned are under `(plugin or "", name)` in "tuning"."""
+
+
+@dataclass(frozen=True)
+class Study:
+    home: Path
+    """The folder that relative paths start from."""
+    out: Path
+    variants: list[Variant]
+    threads: int
+    tuning: Tuning | None
+    slurm: Slurm
+
+
+class Mistakes:
+    """Gathers what is wrong with a study, so that all of it is reported at once."""
+
+    def __init__(self, file: Path) -> None:
+        self.file = file
+        self.messages: list[str] = []
+
+    @contextmanager
+    def noted(self, place: str = "") -> Iterator[None]:
+        try:
+            yield
+        except InputError as error:
+            self.messages.append(f"{place}: {error}" if place else str(error))
+
+    def check(self) -> None:
+        messages = list(dict.fromkeys(self.messages))
+        if len(messages) == 1:
+            raise InputError(f"{self.file}: {messages[0]}")
+        if messages:
+            raise InputError("\n  ".join([f"{self.file} has {len(messages)} mistakes:", *messages]))
+
+
+def read_study(file: Path) -> Study:
+    table, home, mistakes = read_toml(file), file.absolute().parent, Mistakes(file)
+    version = table.pop("format", 1)
+    if type(version) is not int or version < 1:
+        raise InputError(f"{file}: format must be a whole number >= 1, not {version!r}")
+    if version > FORMAT:
+        raise InputError(f"{file} has format {version}, newer than {FORMAT}; upgrade clbench")
+    out, threads, slurm = Path("runs", file.stem), 1, Slurm()
+    with mistakes.noted():
+        if "out" in table:
+            out = file.parent / Path(OPERATION["out"].convert(table.pop("out"), "out")).expanduser()
+    with mistakes.noted():
+        threads = THREADS.convert(table.pop("threads", threads), "threads")
+    with mistakes.noted():
+        slurm = Slurm(**validate(Slurm, _table(table.pop("slurm", {}), "slurm"), "slurm"))
+    reader = _Reader(mistakes)
+    with chdir(home):
+        variants = list(reader.variants(table))
+    mistakes.check()
+    return Study(home, out, variants, threads, reader.tuning, slurm)
+
+
+class _Reader:
+    def __init__(self, mistakes: Mistakes) -> None:
+        self.mistakes = mistakes
+        self.tuning: Tuning | None = None
+        self.is_tuned = False
+
+    def variants(self, table: dict[str, Any]) -> Iterator[Variant]:
+        self._take_tuning(table)
+        defaults = {"bench": [DEFAULT_BENCH], "model": [TINY], "plugin": [DEFAULT_PLUGIN]}
+        top = _within(defaults | {"seed": [0], "observer": []}, self._scope(table, AXES))
+        for benches, bench_scope in self._entries("bench", top):
+            for models, model_scope in self._entries("model", bench_scope):
+                for methods, scope in self._entries("plugin", model_scope):
+                    grids = {n: scope[n] for n in (*SETTINGS, *OPERATION) if n in scope}
+                    grids["model"], seeds = models, grids.pop("seed")
+                    for bench, method, settings in product(benches, methods, _multiplied(grids)):
+                        variant = Variant(bench, [*method, *scope["observer"]], settings, seeds)
+                        yield replace(variant, space=self._space_of(variant, scope))
+
+    def _take_tuning(self, table: dict[str, Any]) -> None:
+        """Leave only the candidates in the `tuning` table."""
+        key = "tune" if "tune" in table else "tuning"
+        self.is_tuned = key in table
+        with self.mistakes.noted("tuning"):
+            if self.is_tuned:
+                written = _table(table.pop(key), key)
+                given = {_spelled(name): value for name, value in written.items()}
+                own = {n: given.pop(n) for n in ("seed", *options_of(Tuning)) if n in given}
+                table[key] = given
+                _refuse_seed_count(written.get("seeds"))
+                if "seed" in own:
+                    own["seeds"] = _listed(own.pop("seed"), "seeds")
+                if "trials" not in own:
+                    raise InputError("say how many trials each method gets, such as trials = 8")
+                self.tuning = Tuning(**validate(Tuning, own, "tuning"))
+
+    def _entries(self, axis: str, scope: Scope) -> Iterator[tuple[list[Any], Scope]]:
+        """What each entry of an axis stands for, and the scope that holds within it."""
+        read = {"bench": self._benches, "model": self._models, "plugin": self._methods}[axis]
+        for entry in scope[axis]:
+            # A faulty entry stands for nothing, but the axes within it are still checked.
+            values, own = list[Any](), Scope()
+            with self.mistakes.noted():
+                values, own = read(entry)
+            yield values, _within(scope, own)
+
+    def _benches(self, entry: object) -> tuple[list[Any], Scope]:
+        return self._components("benchmark", entry, AXES[1:])
+
+    def _models(self, entry: object) -> tuple[list[Any], Scope]:
+        table = dict(entry) if isinstance(entry, Mapping) else {"name": entry}
+        if not isinstance(name := table.pop("name", None), str):
+            raise InputError(f'a model is a name, or a table with name = "..."; got {entry!r}')
+        return [name], self._scope(table, AXES[2:], name)
+
+    def _methods(self, entry: object) -> tuple[list[Any], Scope]:
+        """A list within the axis is one method that combines several plugins."""
+        parts = [self._components("plugin", part, ()) for part in _listed(entry, "a combination")]
+        scope: Scope = {}
+        for _, own in parts:
+            if twice := (scope.keys() & own.keys()) - {"tuning"}:
+                raise InputError(f"two plugins of one combination set {min(twice)}; keep one")
+            scope = _within(scope, own)
+        return list(product(*(specs for specs, _ in parts))), scope
+
+    def _components(
+        self, kind: registry.Kind, entry: object, axes: tuple[str, ...]
+    ) -> tuple[list[Any], Scope]:
+        if not isinstance(entry, str | Mapping):
+            raise InputError(f"a {kind} is a name or a table, not {entry!r}")
+        name, given = registry.split_spec(kind, entry)
+        declared = options_of(registry.find(kind, name))
+        keys = [] if isinstance(entry, str) else _keys(axes)
+        grids, others = dict[str, list[Any]](), Scope()
+        for key, value in given.items():
+            with self.mistakes.noted():
+                if key in declared:
+                    grids[key] = _grid(declared[key], value, f"{name}:{key}")
+                elif key == "settings":
+                    others |= _table(value, f"{name}:settings")
+                elif _spelled(key) in keys:
+                    others[key] = value
+                else:
+                    raise unknown_name("option", key, [*declared, *keys], name)
+        scope = self._scope(others, axes, name, declared if kind == "plugin" else None)
+        return [{**options, "name": name} for options in _multiplied(grids)], scope
+
+    def _scope(
+        self,
+        table: Mapping[str, Any],
+        axes: tuple[str, ...],
+        owner: str = "",
+        plugin_options: Mapping[str, Option] | None = None,
+    ) -> Scope:
+        scope: Scope = {}
+        for key, value in table.items():
+            name = _spelled(key)
+            with self.mistakes.noted(owner):
+                if name not in _keys(axes):
+                    raise unknown_name("key", key, [*_keys(axes), *(() if owner else TOP_KEYS)])
+                if name in scope:
+                    raise InputError(f"{name} is given twice, once as {key}; keep one")
+                if name == "tuning":
+                    scope[name] = self._candidates(value, owner, plugin_options)
+                else:
+                    scope[name] = self._values(name, key, value)
+        return scope
+
+    def _values(self, name: str, key: str, value: Any) -> list[Any]:
+        if key == "plugin" and isinstance(value, list) and len(value) > 1:
+            raise InputError(  # In a file for `clbench run --config`, it is a combination.
+                "a list under plugin could mean two things; write plugins = [a, b] to compare "
+                "them, or plugins = [[a, b]] to combine them"
+            )
+        if key == "seeds":
+            _refuse_seed_count(value)
+        if name in AXES:
+            return _listed(value, key)
+        if name == "observer":
+            return [_observer(entry) for entry in _listed(value, key)]
+        declared = (SETTINGS | OPERATION)[name]
+        values = [declared.convert(one, key) for one in _grid(declared, value, key)]
+        if name in OPERATION and len(values) > 1:
+            raise InputError(f"{key} does not change a result, so it takes one value")
+        return values
+
+    def _candidates(
+        self, table: object, owner: str, declared: Mapping[str, Option] | None
+    ) -> dict[tuple[str, str], list[Any]]:
+        """`declared` is given if the table belongs to a plugin, which is then its `owner`."""
+        if not self.is_tuned:
+            raise InputError("tuning needs a [tuning] table with the number of trials")
+        options = {name: SETTINGS[name] for name in TUNABLE} | dict(declared or {})
+        found = {}
+        for key, value in _table(table, "tuning").items():
+            name = _spelled(key)
+            with self.mistakes.noted("tuning"):
+                if name in options:
+                    plugin = "" if declared is None else owner
+                    values = self._spread(options[name], value, f"{plugin}:{key}".lstrip(":"))
+                    found[plugin, f"{plugin}:{name}" if name in (declared or {}) else name] = values
+                elif name in SETTINGS:
+                    raise InputError(f"{key} cannot be tuned; only {', '.join(TUNABLE)} can")
+                elif declared is None and isinstance(value, Mapping):
+                    found |= self._candidates(value, key, options_of(registry.find("plugin", key)))
+                else:
+                    own = options_of(Tuning) if declared is None else ()
+                    raise unknown_name("option", key, [*options, *own], owner)
+        return found
+
+    def _spread(self, option: Option, value: object, label: str) -> list[Any]:
+        if isinstance(value, Mapping):
+            value = spread(value, self.tuning.trials if self.tuning else 2, option, label)
+        values = [option.convert(one, label) for one in _grid(option, value, label)]
+        return [one for index, one in enumerate(values) if one not in values[:index]]
+
+    def _space_of(self, variant: Variant, scope: Scope) -> dict[str, list[Any]]:
+        """A plugin's candidates win over those for all. An option that is given stays fixed."""
+        candidates, space = scope.get("tuning", {}), dict[str, list[Any]]()
+        for owner in ("", *(plugin["name"] for plugin in variant.plugins)):
+            space |= {knob: values for (of, knob), values in candidates.items() if of == owner}
+        fixed = {f"{plugin['name']}:{name}" for plugin in variant.plugins for name in plugin}
+        return {knob: values for knob, values in space.items() if knob not in fixed}
+
+
+def _keys(axes: tuple[str, ...]) -> list[str]:
+    flags = [name for name in (*SETTINGS, *OPERATION) if name not in ("model", "out")]
+    return [*axes, *flags, "observer", "tuning"]
+
+
+def _spelled(key: str) -> str:
+    name = key.replace("-", "_")
+    return SPELLINGS.get(name, name)
+
+
+def _within(outer: Scope, inner: Scope) -> Scope:
+    return outer | inner | {"tuning": outer.get("tuning", {}) | inner.get("tuning", {})}
+
+
+def _table(value: object, label: str) -> dict[str, Any]:
+    if not isinstance(value, Mapping):
+        raise InputError(f"{label} must be a table, not {value!r}")
+    return dict(value)
+
+
+def _listed(value: object, label: str) -> list[Any]:
+    if value == []:
+        raise InputError(f"{label} is an empty list, which leaves nothing to run")
+    return value if isinstance(value, list) else [value]
+
+
+def _grid(option: Option, value: object, label: str) -> list[Any]:
+    """The values of one option, checked. If it takes a list, only a list of lists is a grid."""
+    is_nested = isinstance(value, list) and any(isinstance(one, list) for one in value)
+    values = [value] if option.is_list and not is_nested else _listed(value, label)
+    for one in values:
+        option.convert(one, label)
+    return values
+
+
+def _multiplied(grids: Mapping[str, list[Any]]) -> list[dict[str, Any]]:
+    return [dict(zip(grids, values, strict=True)) for values in product(*grids.values())]
+
+
+def _refuse_seed_count(value: object) -> None:
+    if isinstance(value, int) and value > 0:
+        raise InputError(
+            f"seeds = {value} could be a count or a seed; write seeds = [0, 1, ...] "
+            f"or seed = {value}"
+        )
+
+
+def _observer(entry: object) -> dict[str, Any]:
+    if not isinstance(entry, str | Mapping):
+        raise InputError(f"an observer is a name or a table, not {entry!r}")
+    name, options = registry.split_spec("plugin", entry)
+    if not getattr(registry.build("plugin", entry).instance, "observer", False):
+        raise InputError(f"{name} is not an observer; list it under plugins")
+    return {**options, "name": name}

@@ -1,0 +1,172 @@
+"""Carrying out a study: its trials, if it is tuned, and then its runs."""
+
+import json
+import logging
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import Any
+
+import filelock
+
+from clbench.core.errors import InputError, Interrupted, RunError
+from clbench.core.files import write_json, write_text
+from clbench.core.metrics import Metrics
+from clbench.core.record import RESULT_FILE, Record, read_record
+from clbench.core.stop_request import StopRequest
+from clbench.core.values import json_value
+from clbench.runs.folder import LOCK_FILE
+from clbench.studies import expand
+from clbench.studies import tuning as tunings
+from clbench.studies.expand import DIVERGED_FILE, ExpandedStudy, Search
+from clbench.studies.job import LOG_FILE, Job, Outcome, forget_benchmarks
+from clbench.studies.local_workers import Workers, gpus_to_share
+from clbench.studies.slurm import Cluster, check_cluster
+
+TUNING_FILE = "tuning.json"
+TUNING_FORMAT = 1
+
+log = logging.getLogger("clbench")
+
+
+def sweep(
+    study: str | Path,
+    out: str | Path | None = None,
+    *,
+    jobs: int | None = None,
+    slurm: bool = False,
+) -> list[Record]:
+    """Carry out the runs of a study file, or continue them, and return their records.
+
+    `jobs` is how many runs go at once. If some fail, the others finish before RunError lists them.
+    """
+    if jobs is not None and (type(jobs) is not int or jobs < 1):
+        raise InputError(f"jobs must be a whole number >= 1, not {jobs!r}")
+    expanded = ExpandedStudy(Path(study), Path(out) if out else None, dry=False, local=not slurm)
+    return [read_record(job.folder) for job in Sweep(expanded, jobs, slurm=slurm).run()]
+
+
+class Sweep:
+    def __init__(self, expanded: ExpandedStudy, count: int | None, *, slurm: bool) -> None:
+        self.expanded = expanded
+        self.stop = StopRequest()
+        self.failures: list[str] = []
+        self._reports: dict[Path, dict[str, Any]] = {}
+        self.runner: Cluster | Workers
+        if slurm:
+            check_cluster(expanded.out)
+            self.runner = Cluster(expanded.study.slurm, expanded.out, count, self.stop)
+        else:
+            devices = {
+                variant.settings.get("device", "auto") for variant in expanded.study.variants
+            }
+            self.runner = Workers(count or 1, gpus_to_share(devices, count or 1), self.stop)
+
+    def run(self) -> list[Job]:
+        """Returns the final runs, all finished."""
+        with self._locked(), self.stop, closing(self.runner):
+            jobs = self._tune() if self.expanded.searches else self.expanded.jobs
+            forget_benchmarks()
+            for job in jobs:
+                self._add_tuning(job)
+            self._carry_out(jobs, "runs")
+        if self.failures:
+            advice = "Repeat the command to try them again."
+            heading = f"{len(self.failures)} failed, in {self.expanded.given_out}:"
+            raise RunError("\n  ".join([heading, *self.failures]) + f"\n{advice}")
+        if strays := self.expanded.runs.strays():
+            log.warning(
+                "%s also holds %d runs that are not in this study, such as %s; "
+                "a table of the folder will show them",
+                *(self.expanded.given_out, len(strays), strays[0].name),
+            )
+        return jobs
+
+    @contextmanager
+    def _locked(self) -> Iterator[None]:
+        out = self.expanded.given_out
+        try:
+            out.mkdir(parents=True, exist_ok=True)
+            held = filelock.FileLock(self.expanded.out / LOCK_FILE, timeout=0).acquire()
+        except filelock.Timeout:
+            raise InputError(
+                f"another sweep is running in {out}; wait for it, or give another --out"
+            ) from None
+        except OSError as error:
+            raise InputError(f"cannot write to {out}: {error.strerror}") from None
+        with held:
+            try:
+                yield
+            except OSError as error:
+                raise RunError(f"the sweep in {out} cannot go on: {error}") from error
+
+    def _carry_out(self, jobs: Sequence[Job], noun: str) -> None:
+        waiting = [job for job in jobs if not expand.is_settled(job)]
+        done, resumed = len(jobs) - len(waiting), list(map(expand.state_of, jobs)).count("started")
+        log.info("%s: %d in all, %d done before, %d to resume", noun, len(jobs), done, resumed)
+        for job, outcome in self.runner.run(expand.in_cache_order(waiting, self.runner.count)):
+            if outcome.state != "stopped" or not self.stop.signal_number:
+                done += 1
+                summary = self._settle(job, outcome, is_trial=noun == "trials")
+                log.info("[%d/%d] %s: %s", done, len(jobs), job.folder.name, summary)
+        if self.stop.signal_number:
+            raise Interrupted(self.stop.signal_number)
+
+    def _settle(self, job: Job, outcome: Outcome, *, is_trial: bool) -> str:
+        if outcome.state == "finished":
+            self._add_tuning(job)
+            record = read_record(job.folder)
+            count = len(record["warnings"])
+            warnings = f", {count} warning{'s' * (count > 1)} in {RESULT_FILE}" if count else ""
+            return f"ACC {record['metrics']['ACC']:.3f}{warnings}"
+        if outcome.state == "diverged" and is_trial:
+            write_text(job.folder / DIVERGED_FILE, outcome.message)
+            return "diverged, which counts as a trial"
+        message = outcome.message or "a signal stopped it at a checkpoint"
+        self.failures.append(f"{(job.folder / LOG_FILE).relative_to(self.expanded.out)}: {message}")
+        return f"failed: {message}"
+
+    def _tune(self) -> list[Job]:
+        searches, methods, finals = self.expanded.searches, [], []
+        trials = [job for search in searches for _, jobs in search.trials for job in jobs]
+        self._carry_out(expand.distinct(trials), "trials")
+        for search in searches:
+            if not all(expand.is_settled(job) for _, jobs in search.trials for job in jobs):
+                # To choose without a trial would give this method fewer than the others.
+                self.failures.append(f"{search.label}: not run on test, since a trial failed")
+                continue
+            report = self._report(search)
+            methods.append({"method": search.label, **report})
+            if report["chosen"] is None:
+                self.failures.append(f"{search.label}: no trial has a score; try lower values")
+                continue
+            tunings.announce_choice(search.label, report)
+            jobs = self.expanded.final_jobs(search, report["chosen"])
+            self._reports |= {job.folder: json_value(report) for job in jobs}
+            finals += jobs
+        summary = {"format": TUNING_FORMAT, "methods": json_value(methods)}
+        write_json(self.expanded.out / TUNING_FILE, summary)
+        return expand.distinct(finals)
+
+    def _report(self, search: Search) -> dict[str, Any]:
+        tuning = self.expanded.study.tuning
+        assert tuning is not None  # Only a tuned study has searches.
+        trials = [
+            tunings.describe_trial(values, list(map(_trial_result, jobs)), tuning.metric)
+            for values, jobs in search.trials
+        ]
+        return tunings.conclude(tuning, trials)
+
+    def _add_tuning(self, job: Job) -> None:
+        """Also for runs that finished earlier: their sweep may have been killed before this."""
+        report, file = self._reports.get(job.folder), job.folder / RESULT_FILE
+        if report is not None and file.exists():
+            record = json.loads(file.read_text(encoding="utf-8"))
+            if record.get("tuning") != report:
+                write_json(file, record | {"tuning": report})
+
+
+def _trial_result(job: Job) -> Metrics | str:
+    if expand.state_of(job) == "diverged":
+        return (job.folder / DIVERGED_FILE).read_text(encoding="utf-8")
+    return read_record(job.folder)["metrics"]

@@ -1,0 +1,131 @@
+"""Fair tuning: the same number of trials on dev for every method, and the choice among them."""
+
+import logging
+import math
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import product
+from statistics import fmean
+from typing import Any, Literal
+
+from clbench.core.errors import InputError
+from clbench.core.hashing import shuffled
+from clbench.core.metrics import Metrics
+from clbench.core.options import Option, option
+from clbench.core.values import value_text
+from clbench.studies.job import Variant
+
+# The other settings fix the budget or the evaluation, which all methods must share.
+TUNABLE = ("lr", "warmup", "beta1", "beta2", "epsilon", "clip", "lora_rank", "lora_alpha")
+
+log = logging.getLogger("clbench")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Tuning:
+    trials: int = option(1, "Settings tried for each method.", ge=1)
+    metric: Literal["ACC", "FP", "AP", "Forget", "BWT"] = option("ACC", "What decides.")
+    seeds: tuple[int, ...] = option((1000,), "Each trial is run with each of these.")
+    limit_train: int | None = option(None, "Training examples per level, in trials.", ge=1)
+    limit_test: int | None = option(None, "Dev examples per level.", ge=1)
+
+    @property
+    def limits(self) -> dict[str, int]:
+        limits = {"limit_train": self.limit_train, "limit_test": self.limit_test}
+        return {name: limit for name, limit in limits.items() if limit}
+
+    def trial(self, variant: Variant, values: Mapping[str, Any]) -> Variant:
+        tried = variant.given({**values, **self.limits, "split": "dev", "save": "none"})
+        return replace(tried, seeds=list(self.seeds))
+
+    def check(self, variant: Variant) -> None:
+        """Refuse what would make the comparison unfair, or let test results into the choice."""
+        if shared := set(self.seeds) & set(variant.seeds):
+            raise InputError(f"seed {min(shared)} is used for tuning too; give it other seeds")
+        if len(set(self.seeds)) < len(self.seeds) or min(self.seeds) < 0:
+            raise InputError("its seeds must be distinct and >= 0")
+        if variant.settings.get("split", "test") != "test":
+            raise InputError("trials run on dev and the chosen settings on test; leave out split")
+        if variant.settings.get("joint") and self.metric not in ("ACC", "FP"):
+            raise InputError(f"a joint run has no {self.metric}; tune by ACC or FP")
+        if twice := variant.space.keys() & variant.settings.keys():
+            raise InputError(f"{min(twice)} is both given and tuned; leave out one of the two")
+        if len(variant.space.get("lr", ())) < min(2, self.trials):
+            raise InputError(
+                "every method needs learning rates to try, such as lr = {min = 1e-5, max = 1e-3}"
+            )
+        if (size := math.prod(map(len, variant.space.values()))) < self.trials:
+            raise InputError(
+                f"{variant.method} has {size} settings to try, and every method gets {self.trials} "
+                "trials; list more values, give a range such as lr = {min = 1e-5, max = 1e-3}, "
+                "or lower trials"
+            )
+
+
+def spread(bounds: Mapping[str, Any], count: int, declared: Option, label: str) -> list[Any]:
+    """`count` values from `min` to `max` in equal ratios, to three significant digits."""
+    if set(bounds) != {"min", "max"} or declared.kind not in (int, float):
+        raise InputError(f"{label} takes a list or, if it is a number, {{min = ..., max = ...}}")
+    low, high = (declared.convert(bounds[end], label) for end in ("min", "max"))
+    if not low or not high or not 0 < low < high:
+        raise InputError(f"the range of {label} needs 0 < min < max; to try 0, list the values")
+    shares = [index / (count - 1) for index in range(count)] if count > 1 else [0.5]
+    values = [min(max(float(f"{low * (high / low) ** s:.3g}"), low), high) for s in shares]
+    return [round(value) for value in values] if declared.kind is int else values
+
+
+def choose_trials(space: Mapping[str, Sequence[Any]], count: int) -> list[dict[str, Any]]:
+    """Distinct settings that use each option's values about equally often.
+
+    The choice depends on the space alone, and a larger count extends a smaller one.
+    """
+    knobs = sorted(space, key=lambda knob: (knob != "lr", knob))
+    uses: Counter[tuple[str, int]] = Counter()
+    chosen: list[tuple[int, ...]] = []
+    for trial in range(count):
+        orders = [shuffled(range(len(space[k])), k.rpartition(":")[2], trial) for k in knobs]
+        for knob, order in zip(knobs, orders, strict=True):
+            order.sort(key={index: uses[knob, index] for index in order}.__getitem__)
+        chosen.append(next(point for point in product(*orders) if point not in chosen))
+        uses.update(zip(knobs, chosen[-1], strict=True))
+    return [{k: space[k][i] for k, i in zip(knobs, point, strict=True)} for point in sorted(chosen)]
+
+
+def describe_trial(
+    values: Mapping[str, Any], results: Sequence[Metrics | str], metric: str
+) -> dict[str, Any]:
+    """`results` holds, for each seed, the dev metrics or the message of its divergence."""
+    metrics = [result for result in results if not isinstance(result, str)]
+    scores = [score for each in metrics if (score := each[metric]) is not None]
+    return {
+        "settings": dict(values),
+        "score": fmean(scores) if len(scores) == len(results) else None,
+        "metrics": [None if isinstance(result, str) else result for result in results],
+        "diverged": next((result for result in results if isinstance(result, str)), None),
+    }
+
+
+def conclude(tuning: Tuning, trials: Sequence[dict[str, Any]]) -> dict[str, Any]:
+    """A record's `tuning`. Of equal trials the first wins; `chosen` is None if none has a score."""
+    sign = -1 if tuning.metric == "Forget" else 1
+    scored = [trial for trial in trials if trial["score"] is not None]
+    best = max(scored, key=lambda trial: sign * trial["score"], default=None)
+    return {
+        "metric": tuning.metric,
+        "split": "dev",
+        "seeds": list(tuning.seeds),
+        **tuning.limits,
+        "chosen": best and best["settings"],
+        "score": best and best["score"],
+        "trials": list(trials),
+    }
+
+
+def announce_choice(label: str, report: Mapping[str, Any]) -> None:
+    chosen = report["chosen"]
+    values = " ".join(f"{knob}={value_text(value)}" for knob, value in chosen.items())
+    log.info("%s: chose %s (dev %s %.3f)", label, values, report["metric"], report["score"])
+    rates = sorted({trial["settings"]["lr"] for trial in report["trials"]})
+    if len(rates) > 2 and chosen["lr"] in (rates[0], rates[-1]):
+        log.warning("%s: the best lr is at the edge of those tried; consider widening them", label)

@@ -1,0 +1,1 @@
+"""The curriculum and its updates. Begin with loop.py."""

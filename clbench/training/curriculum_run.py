@@ -1,0 +1,179 @@
+"""What the loop works with, and its bookkeeping: position, seeds, step log and evaluations."""
+
+import json
+import logging
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+import torch
+
+from clbench.checkpoints.checkpointer import Checkpointer
+from clbench.core.cache import Cache
+from clbench.core.curriculum import Curriculum, Experience
+from clbench.core.progress import Progress
+from clbench.core.record import CHECKPOINTS, LEVEL_MODELS
+from clbench.core.run_state import UNTRAINED, Phase, RunState
+from clbench.core.settings import Operation, Settings
+from clbench.evaluation.evaluator import Evaluation, Evaluator
+from clbench.extension.dispatch import Dispatcher
+from clbench.extension.learner import Workspace
+from clbench.extension.plugin import Plugin
+from clbench.model import gradients, vectors
+from clbench.model.cost_meter import Meter
+from clbench.model.kernels import cpu_malloc
+from clbench.model.network import Network
+from clbench.model.optimizer import Optimizer
+from clbench.model.saving import save_model
+from clbench.model.seeding import seed_globals
+from clbench.model.tokenization import Encoder
+from clbench.training.first_level_cache import FirstLevelCache
+from clbench.training.objective import Objective
+from clbench.training.schedule import Batches, Schedule
+from clbench.training.step_log import StepLog
+from clbench.training.weight_change import FEW_WEIGHTS_CHANGED, changed_share, sample_weights
+
+log = logging.getLogger("clbench")
+
+
+class CurriculumRun:
+    def __init__(
+        self,
+        curriculum: Curriculum,
+        settings: Settings,
+        operation: Operation,
+        plugins: Sequence[Plugin],
+        network: Network,
+        encoder: Encoder,
+        folder: Path,
+        cache: Cache,
+        progress: Progress,
+    ) -> None:
+        self.settings, self.operation, self.folder = settings, operation, folder
+        self.network, self.encoder, self.progress = network, encoder, progress
+        self.levels = curriculum.train_stream
+        self.state = state = RunState(evidence={p.name: [{} for _ in self.levels] for p in plugins})
+        self.meter = meter = Meter(network)
+        batcher = gradients.MicroBatcher(
+            network, settings.micro_batch_tokens, settings.micro_batch_size
+        )
+        workspace = Workspace(
+            batcher=batcher,
+            encoder=encoder,
+            seed=settings.seed,
+            buffer_device=torch.device("cpu") if operation.offload_buffers else None,
+            state=state,
+            progress=progress,
+        )
+        self.plugins = Dispatcher(plugins, workspace, meter)
+        self.schedule = Schedule(settings, encoder)
+        self.objective = Objective(settings, batcher, encoder, state)
+        self.step_log = StepLog(folder, state, plugins, meter)
+        self.first_level_cache = FirstLevelCache(cache, settings, self.plugins, self.step_log)
+        self.checkpoints = Checkpointer(
+            folder / CHECKPOINTS, self.plugins, settings, operation.checkpoint_seconds
+        )
+        self.evaluator = Evaluator(
+            network,
+            encoder,
+            {level.name: level.test for level in curriculum.levels},
+            max_new_tokens=settings.max_new_tokens,
+            scoring=curriculum.scoring,
+            cache=cache,
+            journal=workspace.journal,
+            progress=progress,
+            meter=meter,
+        )
+
+    def resume(self) -> None:
+        """Go to the folder's last checkpoint, if it has one."""
+        state = self.state
+        if self.checkpoints.resume():
+            within = {Phase.TRAIN: f"step {state.step}"}.get(state.phase, "the end of its training")
+            place = f"{self._label()}, {within}" if state.level >= 0 else "the untrained evaluation"
+            log.info("resuming the run in %s from %s", self.folder, place)
+        self.step_log.rewind()
+
+    def enter(self, level: int, phase: Phase, *, checkpoint: bool = False) -> bool:
+        """Move to a phase and seed it, unless the run is past it."""
+        state = self.state
+        if state.is_past(level, phase):
+            return False
+        cpu_malloc.release()
+        # A run that resumes at this very phase takes no checkpoint, which would clear its journal.
+        if (state.level, state.phase) != (level, phase):
+            if level != state.level:
+                state.step, state.loss_sum, state.running_means = 0, 0.0, {}
+            state.level, state.phase = level, phase
+            if checkpoint:
+                self.checkpoints.save()
+        state.label, state.steps = self._label(), state.step
+        seed_globals(self.settings.seed, phase, level)
+        return True
+
+    @contextmanager
+    def training(self, level: Experience, batches: Batches) -> Iterator[None]:
+        """Time a level's updates, and afterwards sum them up for the record."""
+        state, network = self.state, self.network
+        state.steps = len(batches)
+        state.weight_sample = state.weight_sample or sample_weights(network)
+        with self.meter.charging("train"):
+            yield
+        gradients.clear_gradients(network)
+        for vector in state.moments:  # Their memory is needed for curvature and decoding.
+            vector.clear()
+        self.objective.finite("the weights' norm", vectors.norm(network.trainable, network.ranks))
+        changed = changed_share(network, state.weight_sample)
+        if changed < FEW_WEIGHTS_CHANGED:
+            state.warn(
+                f"training changed only {changed:.2%} of the weights on {state.label}, "
+                "so low forgetting means little; raise --lr"
+            )
+        counts = self.schedule.counts(level, state.extra_examples, len(batches))
+        mean_loss = state.loss_sum / len(batches)
+        state.training.append({**counts, "mean_loss": mean_loss, "weights_changed": changed})
+        state.moments, state.extra_examples, state.weight_sample = [], [], []
+
+    def fresh_or_restored_optimizer(self) -> Optimizer:
+        """Each level starts a new one."""
+        state, parameters = self.state, self.network.trainable
+        self.progress.start(f"{state.label}: training", state.steps, state.step)
+        state.moments = state.moments or [vectors.zeros_like(parameters) for _ in range(2)]
+        scales = self.plugins.workspace.step_scales
+        return Optimizer(parameters, self.settings, state.moments, scales)
+
+    def enter_step(self, step: int) -> None:
+        seed_globals(self.settings.seed, "update", self.state.level, step)
+
+    def finish_step(self, **figures: float) -> None:
+        state, logged = self.state, self.plugins.take_logged(average=True)
+        place = {"level": state.level, "step": state.step}
+        self.step_log.write({"event": "update", **place, **figures, "plugins": logged})
+        self.progress.advance(loss=figures["loss"])
+        state.loss_sum += figures["loss"]
+        state.step += 1
+
+    def evaluate_all_levels(self) -> None:
+        state, previous = self.state, None
+        if state.stages:
+            graded = self.evaluator.from_json(state.stages[-1])
+            previous = Evaluation(graded, json.loads(state.drafts), state.evaluated_weights)
+        found = self.evaluator.evaluate(previous, label=state.label, place=state.level)
+        state.stages.append(self.evaluator.to_json(found.graded))
+        state.drafts, state.evaluated_weights = json.dumps(found.tokens), found.weights
+        self.checkpoints.save_journal()
+        accuracy = [sum(o.correct for o in level) / len(level) for level in found.graded.values()]
+        after = None if state.level == UNTRAINED else state.level
+        self.step_log.write({"event": "evaluation", "after": after, "accuracy": accuracy})
+        log.info("%s: accuracy %s", state.label, " ".join(f"{a:.3f}" for a in accuracy))
+        if after is not None and self.operation.save == "levels":
+            folder = self.folder / LEVEL_MODELS / f"level-{after}"
+            save_model(self.network, self.encoder.tokenizer, folder)
+
+    def _label(self) -> str:
+        level = self.state.level
+        if level == UNTRAINED:
+            return "untrained"
+        if self.settings.joint:
+            return f"stage {level} (all levels)"
+        return f"level {level} ({self.levels[level].name})"

@@ -1,0 +1,41 @@
+"""The curriculum. curriculum_run.py has the bookkeeping behind each of these lines."""
+
+from clbench.core.curriculum import Experience
+from clbench.core.run_state import UNTRAINED, Phase
+from clbench.training.curriculum_run import CurriculumRun
+
+
+def run_curriculum(run: CurriculumRun) -> None:
+    """A resumed run walks the same lines: `enter` is False for work that its checkpoint holds."""
+    if run.enter(UNTRAINED, Phase.EVALUATE):
+        run.evaluate_all_levels()
+    consolidates = bool(run.plugins.listeners("after_experience"))
+    for index, level in enumerate(run.levels):
+        if run.enter(index, Phase.PREPARE):
+            run.plugins.before_experience(level)
+            run.state.extra_examples = run.plugins.extra_examples(level)
+        if run.enter(index, Phase.TRAIN):
+            train_level(run, level)
+        if run.enter(index, Phase.CONSOLIDATE, checkpoint=consolidates):
+            run.plugins.after_experience(level)
+        if run.enter(index, Phase.EVALUATE, checkpoint=True):
+            run.evaluate_all_levels()
+
+
+def train_level(run: CurriculumRun, level: Experience) -> None:
+    batches = run.schedule.batches(level, run.state.extra_examples)
+    with run.training(level, batches):
+        if run.first_level_cache.restore(batches):
+            return
+        optimizer = run.fresh_or_restored_optimizer()
+        for step in range(run.state.step, len(batches)):
+            run.enter_step(step)
+            loss = run.objective.backward(batches[step], run.plugins.extra_losses(level))
+            run.plugins.after_backward(level)
+            norm = run.objective.clip_gradients()
+            lr = run.schedule.learning_rate(step, len(batches))
+            optimizer.step(step, lr)
+            run.plugins.after_step(level)
+            run.finish_step(loss=loss, lr=lr, gradient_norm=norm)
+            run.checkpoints.save_if_due()
+        run.first_level_cache.store()

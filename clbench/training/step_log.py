@@ -1,0 +1,47 @@
+"""`steps.jsonl`: one event a line, also passed to observers."""
+
+import json
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from clbench.core.record import STEPS_FILE
+from clbench.core.run_state import RunState
+from clbench.extension.plugin import Plugin
+from clbench.model.cost_meter import UNCHARGED, Meter
+
+
+class StepLog:
+    """Only the leading rank writes and observes."""
+
+    def __init__(
+        self, folder: Path, state: RunState, plugins: Sequence[Plugin], meter: Meter
+    ) -> None:
+        self.folder = folder
+        self.state = state
+        self.meter = meter
+        self.leads = meter.network.ranks.leads
+        self.observers = [plugin for plugin in plugins if "observe" in plugin.hooks]
+
+    def rewind(self) -> None:
+        """Drop the events after the checkpoint, which are about to happen again."""
+        if self.leads:
+            with (self.folder / STEPS_FILE).open("ab") as file:
+                self.state.log_bytes = min(self.state.log_bytes, file.tell())
+                file.truncate(self.state.log_bytes)
+
+    def write(self, event: dict[str, Any]) -> None:
+        if self.leads:
+            with (self.folder / STEPS_FILE).open("ab") as file:
+                self.state.log_bytes += file.write(json.dumps(event).encode() + b"\n")
+            self.announce(event)
+
+    def updates(self) -> list[dict[str, Any]]:
+        events = map(json.loads, (self.folder / STEPS_FILE).read_bytes().splitlines())
+        return [event for event in events if event["event"] == "update"]
+
+    def announce(self, event: dict[str, Any]) -> None:
+        """Tell the observers, without writing."""
+        for plugin in self.observers if self.leads else ():
+            with self.meter.charging(UNCHARGED):
+                plugin.call("observe", "", event=json.loads(json.dumps(event)), folder=self.folder)

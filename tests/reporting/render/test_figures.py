@@ -1,0 +1,86 @@
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from clbench.reporting.analysis.groups import group_runs
+from clbench.reporting.analysis.runs import load_runs
+from clbench.reporting.render.figures import Figures
+
+
+def figures_of(path):
+    runs, _ = load_runs([Path(path)])
+    matrices = [[run.record["accuracy_untrained"], *run.record["accuracy"]] for run in runs]
+    return Figures(group_runs(runs)[0]), np.mean(matrices, axis=0)
+
+
+def test_curves_and_heat_map_show_the_mean_matrix(study):
+    figures, matrix = figures_of(study / "vanilla")
+    panels = figures.levels().axes
+    assert [panel.get_title() for panel in panels] == ["sums", "products", "equations"]
+    assert np.transpose([panel.lines[0].get_ydata() for panel in panels]) == pytest.approx(matrix)
+    easy, hard, overall = (panel.lines[0].get_ydata() for panel in figures.easy_hard().axes)
+    assert easy == pytest.approx(matrix[:, :2].mean(axis=1))
+    assert hard == pytest.approx(matrix[:, 2])
+    assert overall == pytest.approx(matrix @ [30, 50, 40] / 120)
+    assert np.array(figures.matrix().axes[0].images[0].get_array()) == pytest.approx(matrix)
+
+
+def test_easy_levels_stay_easy_in_a_reversed_run(write_run):
+    figures, matrix = figures_of(
+        write_run(levels=["equations", "products", "sums"], order="reversed")
+    )
+    assert figures.easy_hard(1).axes[0].lines[0].get_ydata() == pytest.approx(matrix[:, 2])
+
+
+def test_scatter_plots_show_the_tables_figures(as_json, study):
+    figures, _ = figures_of(study)
+    (ewc,) = [line for line in as_json("table", study) if line["method"].startswith("ewc")]
+    panels = [*figures.forget().axes, *figures.cost().axes]
+    for panel, x in zip(panels, (ewc["Forget"], 1.5, 2.0), strict=True):
+        assert [[x, ewc["ACC"]]] in [line.get_xydata().tolist() for line in panel.lines]
+
+
+def test_sensitivity_joins_only_runs_that_differ_in_the_option(as_json, write_run):
+    for gamma in (100.0, 0.0, 1.0):
+        write_run("ewc", {"gamma": gamma}, forgetting=2 / (1 + gamma))
+    write_run("ewc", {"gamma": 10.0}, lr=0.5)
+    acc = {line["method"]: line["ACC"] for line in as_json("table", "runs")}
+    panel = figures_of("runs")[0].sensitivity("gamma").axes[0]
+    assert [label.get_text() for label in panel.get_xticklabels()] == ["0", "1", "100"]
+    expected = [acc[f"ewc:gamma={gamma} lr=1e-05"] for gamma in (0, 1, 100)]
+    assert list(panel.lines[0].get_ydata()) == expected
+
+
+@pytest.mark.parametrize(
+    ("name", "start"), [("a.png", b"\x89PNG"), ("a.svg", b"<?xml"), ("a.pdf", b"%PDF")]
+)
+def test_each_format_is_written_whatever_the_names(cli, write_run, hostile, name, start):
+    write_run(hostile, bench=hostile)
+    assert cli("plot", "runs", "--kind", "forget", "--out", name).out == f"{name}\n"
+    assert Path(name).read_bytes().startswith(start)
+
+
+def test_each_group_gets_its_own_file(cli, write_run):
+    write_run()
+    write_run(split="dev")
+    written = cli("plot", "runs", "--kind", "forget", "--format", "svg").out.split()
+    assert written == ["figures/forget-toy-on-tiny.svg", "figures/forget-toy-on-tiny-dev-split.svg"]
+    assert all(Path(name).exists() for name in written)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (["--out", "a.jpg"], "end in .png"),
+        (["--out", "a.png", "--format", "pdf"], "contradicts"),
+        (["--option", "gamma"], "no runs differ in 'gamma' alone"),
+        (["--kind", "easy-hard", "--easy", "3"], "leave no hard one"),
+        (["--kind", "forget", "--out", "runs/0000/result.json/a.svg"], "cannot write"),
+    ],
+)
+def test_bad_input(cli, write_run, arguments, cause):
+    write_run()
+    result = cli("plot", "runs", *arguments)
+    assert result.code == 2
+    assert cause in result.err
