@@ -31,7 +31,7 @@ def dry_run(
 ) -> dict[str, Any]:
     """The resolved `config` of a run and what it will need on each of `devices` devices."""
     launch = Launch(make_plan({"plugin": plugin, "bench": bench, **settings}))
-    return {"config": launch.identity["config"], **asdict(launch.estimate(devices))}
+    return {"config": launch.identity.config, **asdict(launch.estimate(devices))}
 
 
 def rerun(

@@ -12,6 +12,7 @@ import click
 from tabulate import tabulate
 
 from clbench import InputError
+from clbench.core.process import claim_process
 from clbench.model import devices
 from perf import curvature, decoding, reporting, scaling, study, training
 from perf.timing import Comparison
@@ -53,6 +54,7 @@ def main(
     as_json: bool,
 ) -> None:
     """Time clbench beside its peers, on an idle machine. Exits with 1 if any results disagree."""
+    claim_process()  # As the command line does.
     logging.getLogger("clbench").setLevel(logging.ERROR)
     rows = []
     try:

@@ -9,10 +9,11 @@ import time
 from pathlib import Path
 from typing import Any
 
-from clbench.checkpoints.plugin_state import pack_state, restore_state
+from clbench.checkpoints.plugin_state import PluginState
 from clbench.checkpoints.rotation import Rotation
 from clbench.checkpoints.serialization import Archive, Packer
 from clbench.core.errors import Interrupted
+from clbench.core.migration import current_checkpoint, current_cost
 from clbench.core.run_state import Phase
 from clbench.core.settings import Settings
 from clbench.core.stop_request import StopRequest
@@ -35,12 +36,17 @@ class Checkpointer:
         self._full = Rotation(folder, "state", self.network.ranks)
         self._partial = Rotation(folder, "journal", self.network.ranks)
         self._saved_at = time.monotonic()
+        self._unsaved: list[str] = []
+        """Why the last full checkpoint could not be written. A journal needs one to follow."""
         self._live = {
             "settings": settings,
             **{f"learner {name}": learner for name, learner in plugins.learners.items()},
             **{f"module {name}": module for name, module in self.network.model.named_modules()},
             **{f"parameter {name}": weight for name, weight in self.network.weights.items()},
         }
+        shared = {id(value) for value in self._live.values()}
+        self._states = {plugin.key: PluginState(plugin, shared) for plugin in self.plugins}
+        self._plugins_own = {n: v for state in self._states.values() for n, v in state.live.items()}
 
     def save_if_due(self) -> None:
         if self._due():
@@ -48,13 +54,14 @@ class Checkpointer:
 
     def save(self) -> None:
         with self.meter.charging(UNCHARGED):
-            packer = Packer(self._live)
-            plugins, problems = self._pack_plugins(packer)
-            for problem in problems:
+            packer = Packer(self._live, self._plugins_own)
+            plugins, self._unsaved = self._pack_plugins(packer)
+            for problem in self._unsaved:
                 self.state.warn(f"{problem}, so a killed run will repeat this part")
-            if not problems:
+            if not self._unsaved:
                 packed = {
                     "plugins": plugins,
+                    "objects": packer.objects,
                     "weights": pack_weights(self.network, packer),
                     "core": packer.pack(self._core()),
                 }
@@ -67,7 +74,8 @@ class Checkpointer:
         with self.meter.charging(UNCHARGED):
             packer, entries = Packer(), self.journal.entries
             value = {"after": self._full.number, "entries": entries, "cost": self.meter.totals()}
-            self._partial.write(packer.pack(value), packer.tensors)
+            if not self._unsaved:
+                self._partial.write(packer.pack(value), packer.tensors)
         self._stop_if_asked()
 
     def resume(self) -> bool:
@@ -80,7 +88,7 @@ class Checkpointer:
             journal = partial.unpack(partial.packed, self.network.device, self._live)
             if journal["after"] == self._full.number:
                 self.journal.entries.update(journal["entries"])
-                self.meter.restore(journal["cost"])
+                self._restore_cost(journal["cost"], partial)
         return full is not None or bool(self.journal.entries)
 
     def _due(self) -> bool:
@@ -103,36 +111,49 @@ class Checkpointer:
         }
 
     def _restore(self, archive: Archive) -> None:
-        def unpack(packed: object) -> Any:
-            return archive.unpack(packed, self.network.device, self._live)
-
+        """Observers may have come or gone since, and paths may be typed in another way."""
+        state, device, live = self.state, self.network.device, self._live | self._plugins_own
         restore_weights(self.network, archive, archive.packed["weights"])
-        core = unpack(archive.packed["core"])
+        core, plugins = (
+            archive.unpack(archive.packed["core"], device, live),
+            archive.packed["plugins"],
+        )
         if archive.format == 1:
-            core["state"] |= {"moments": core["moments"] or [], "warnings": core["warnings"]}
-        self.state.restore(core["state"])
-        self.meter.restore(core["cost"])
+            typed = list(core["state"]["evidence"])
+            plugins = current_checkpoint(core, plugins)
+            live |= {
+                f"learner {n}": live.get(f"learner {k}")
+                for n, k in zip(typed, plugins, strict=True)
+            }
+        blank = state.evidence
+        state.restore(core["state"])
+        state.evidence = {key: state.evidence.get(key, levels) for key, levels in blank.items()}
+        self._restore_cost(core["cost"], archive)
         self.batcher.tokens = core["micro_batch_tokens"]
         for name, parameter in self.network.trainable.items():
             parameter.requires_grad_(name not in core["frozen"])
-        for plugin, packed in zip(self.plugins, archive.packed["plugins"], strict=True):
-            restore_state(plugin, {name: unpack(value) for name, value in packed.items()})
+        for key, plugin in self._states.items():
+            if key in plugins:
+                plugin.restore(archive, plugins[key], device, live)
 
-    def _pack_plugins(self, packer: Packer) -> tuple[list[dict[str, Any]], list[str]]:
-        states, problems = [], []
-        for plugin in self.plugins:
+    def _restore_cost(self, cost: dict[str, Any], archive: Archive) -> None:
+        self.meter.restore(current_cost(cost) if archive.format == 1 else cost)
+
+    def _pack_plugins(self, packer: Packer) -> tuple[dict[str, Any], list[str]]:
+        states, problems, sizes = {}, [], self.state.state_bytes
+        # Methods first, so that a tensor which an observer shares is charged to its owner.
+        for plugin in sorted(self.plugins, key=lambda plugin: plugin.observer):
             before = packer.bytes
-            state, unsaved = pack_state(plugin, packer)
-            sizes = self.state.state_bytes
-            sizes[plugin.name] = max(sizes.get(plugin.name, 0), packer.bytes - before)
-            states.append(state)
+            states[plugin.key], unsaved = self._states[plugin.key].pack(packer)
+            sizes[plugin.key] = max(sizes.get(plugin.key, 0), packer.bytes - before)
             problems += unsaved
         return states, problems
 
     def _stop_if_asked(self) -> None:
         self._saved_at = time.monotonic()
         if number := int(self.network.ranks.max(self.stop.signal_number)):
-            raise Interrupted(number)
+            lost = f"without a checkpoint of its latest work ({'; '.join(self._unsaved)})"
+            raise Interrupted(number, lost if self._unsaved else "at a checkpoint")
 
 
 def pack_weights(network: Network, packer: Packer) -> dict[str, str]:

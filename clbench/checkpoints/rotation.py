@@ -8,7 +8,7 @@ from pathlib import Path
 from torch import Tensor
 
 from clbench.checkpoints.serialization import Archive, NewerFormat, write_archive
-from clbench.core.errors import InputError, RunError
+from clbench.core.errors import InputError, RunError, explain
 from clbench.core.files import replacing
 from clbench.model.ranks import Ranks
 
@@ -35,11 +35,11 @@ class Rotation:
             with replacing(self._path(self.number + 1)) as scratch:
                 write_archive(scratch, packed, tensors)
         except OSError as error:
-            problem = error.strerror or str(error)
+            problem = explain(error)
         if problem := next(filter(None, self.ranks.gather(problem)), None):
             raise RunError(
-                f"cannot write a checkpoint in {self.folder}: {problem}. Earlier checkpoints are "
-                "intact; free some space and repeat the command"
+                f"cannot write a checkpoint in {self.folder}: {problem}. "
+                "Earlier checkpoints are intact"
             )
         self.number += 1
         self._remove(lambda number: number <= self.number - KEPT)

@@ -5,7 +5,9 @@ import random
 import zlib
 from collections import Counter, OrderedDict, defaultdict, deque
 from collections.abc import Callable, Mapping
-from dataclasses import asdict
+from dataclasses import fields
+from enum import Enum
+from itertools import count
 from pathlib import Path, PurePath
 from types import MappingProxyType
 from typing import Any
@@ -16,11 +18,19 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import save_file
 from torch import Tensor
 
+from clbench.checkpoints.objects import (
+    attributes,
+    class_address,
+    find_class,
+    is_rebuilt,
+    set_attributes,
+)
 from clbench.core.curriculum import Example, Experience
 from clbench.model import vectors
 
 FORMAT = 2
 
+_NONE: Mapping[str, object] = MappingProxyType({})
 _SEQUENCES = {kind.__name__: kind for kind in (tuple, set, frozenset)}
 _MAPPINGS = {kind.__name__: kind for kind in (dict, OrderedDict, Counter)}
 _FACTORIES = {kind.__name__: kind for kind in (list, dict, set, int, float)}
@@ -38,16 +48,33 @@ class Packer:
     """Turns values into JSON, and collects their tensors.
 
     `live` names objects that the loading process has too, such as the model's parameters. They
-    are stored by name, so that a reference to one stays a reference.
+    are stored by name, so that a reference to one stays a reference. So are `named`, whose
+    values the caller saves by itself.
     """
 
-    def __init__(self, live: Mapping[str, object] = MappingProxyType({})) -> None:
+    def __init__(
+        self, live: Mapping[str, object] = _NONE, named: Mapping[str, object] = _NONE
+    ) -> None:
         self.tensors: dict[str, Tensor] = {}
+        self.objects: dict[str, Any] = {}
+        """Dataclasses and the like, each once. The caller stores them under "objects"."""
         self.bytes = 0
         """The size of the tensors, over all ranks, and of the examples' text."""
-        self._live = {id(value): name for name, value in live.items()}
+        self._live = {id(value): name for name, value in {**named, **live}.items()}
         self._views = {_memory(t): name for name, t in live.items() if isinstance(t, Tensor)}
-        self._seen: dict[int, tuple[Tensor, Any]] = {}
+        self._seen: dict[int, tuple[object, Any]] = {}
+        self._plugin: type | None = None
+        self._numbers = count()
+
+    def pack_whole(self, value: Any, plugin: type) -> Any:
+        """Pack a part of a plugin's state, or raise and keep nothing of it."""
+        before = dict(self.tensors), dict(self._seen), self.bytes
+        self._plugin = plugin
+        try:
+            return self.pack(value)
+        except BaseException:
+            self.tensors, self._seen, self.bytes = before
+            raise
 
     def pack(self, value: Any) -> Any:
         kind = type(value)
@@ -74,7 +101,7 @@ class Packer:
         kind = type(value)
         if kind is Example:
             self.bytes += len((value.problem + value.solution).encode(errors="replace"))
-            return {"example": asdict(value)}
+            return {"example": {f.name: getattr(value, f.name) for f in fields(value) if f.compare}}
         if kind is Experience:
             return {"experience": self.pack(vars(value))}
         if isinstance(value, np.ndarray | np.generic) and value.dtype.kind in "biuf":
@@ -87,7 +114,21 @@ class Packer:
             return {"numpy_random": self.pack(value.bit_generator.state)}
         if isinstance(value, PurePath):
             return {"path": str(value)}
-        raise Unsavable(f"a {kind.__name__} cannot be saved")
+        if isinstance(value, torch.dtype | torch.device):
+            return {kind.__name__: str(value).removeprefix("torch.")}
+        is_record = isinstance(value, tuple) and hasattr(value, "_fields")
+        if not (is_record or isinstance(value, Enum) or is_rebuilt(value)):
+            raise Unsavable(f"a {kind.__name__} cannot be saved")
+        if id(value) in self._seen:
+            return self._seen[id(value)][1]
+        if (address := class_address(kind, self._plugin)) is None:
+            raise Unsavable(f"a {kind.__name__} cannot be saved, since no import finds its class")
+        if is_record or isinstance(value, Enum):
+            return {"call": [address, self.pack(list(value) if is_record else [value.value])]}
+        number = f"object {next(self._numbers)}"
+        self._seen[id(value)] = value, {"object": number}
+        self.objects[number] = [address, self.pack(attributes(value))]
+        return {"object": number}
 
     def _pack_tensor(self, tensor: Any) -> Any:
         if tensor.layout is not torch.strided:
@@ -97,6 +138,7 @@ class Packer:
         if id(tensor) not in self._seen:
             key = str(len(self.tensors))
             entry = {"key": key, "host": tensor.device.type == "cpu", "leaf": tensor.requires_grad}
+            entry["parameter"] = isinstance(tensor, torch.nn.Parameter)
             stored = tensor.detach()
             if vectors.is_sharded(tensor):
                 (placement,) = tensor.placements
@@ -105,6 +147,8 @@ class Packer:
             self.tensors[key] = vectors.local(stored)
             self.bytes += tensor.numel() * tensor.element_size()
             self._seen[id(tensor)] = tensor, {"tensor": entry}
+            if entry["parameter"] and tensor.grad is not None:
+                entry["gradient"] = self.pack(tensor.grad)
         return self._seen[id(tensor)][1]
 
 
@@ -123,16 +167,29 @@ class Archive:
             self.packed = json.loads(bytes(vectors.raw_bytes(self._file.get_tensor("value"))))
         except (SafetensorError, KeyError, RuntimeError) as error:
             raise ValueError(f"it cannot be read ({error})") from None
-        self._loaded: dict[str, Tensor] = {}
+        self._loaded: dict[str, Any] = {}
 
     def tensor(self, key: str) -> Tensor:
         """One tensor as it was written, in host memory."""
         tensor: Tensor = self._file.get_tensor(key)
         return tensor
 
-    def unpack(self, packed: Any, device: torch.device, live: Mapping[str, Any]) -> Any:
+    def unpack(
+        self, packed: Any, device: torch.device, live: Mapping[str, Any], plugin: type | None = None
+    ) -> Any:
+        """`plugin` is the class whose state this is, beside which its own classes are found."""
+
         def inner(part: Any) -> Any:
-            return self.unpack(part, device, live)
+            return self.unpack(part, device, live, plugin)
+
+        def rebuilt(number: str) -> object:
+            if number not in self._loaded:
+                address, state = self.packed["objects"][number]
+                self._loaded[number] = object.__new__(find_class(address, plugin))
+                if not is_rebuilt(self._loaded[number]):
+                    raise ValueError(f"{address[1]} is no longer a class that can be restored")
+                set_attributes(self._loaded[number], inner(state))
+            return self._loaded[number]
 
         if isinstance(packed, list):
             return [inner(item) for item in packed]
@@ -156,10 +213,14 @@ class Archive:
             "generator": lambda: torch.Generator(body[0]).set_state(inner(body[1])),
             "numpy_random": lambda: _with_state(np.random.default_rng(), inner(body)),
             "path": lambda: Path(body),
+            "dtype": lambda: getattr(torch, body),
+            "device": lambda: torch.device(body),
+            "call": lambda: _value_of(find_class(body[0], plugin), inner(body[1])),
+            "object": lambda: rebuilt(body),
         }
         return readers[tag]()
 
-    def _tensor(self, entry: Any, device: torch.device, live: Mapping[str, Any]) -> Tensor:
+    def _tensor(self, entry: Any, device: torch.device, live: Mapping[str, Any]) -> Any:
         if entry["key"] not in self._loaded:
             tensor = self.tensor(entry["key"])
             tensor = tensor.to(device if "shape" in entry or not entry["host"] else "cpu")
@@ -167,7 +228,9 @@ class Archive:
                 mesh = next(t.device_mesh for t in live.values() if hasattr(t, "device_mesh"))
                 tensor = vectors.from_slice(tensor, mesh, entry["shape"], entry["dim"])
                 tensor = tensor.to("cpu" if entry["host"] else device)
+            tensor = torch.nn.Parameter(tensor, False) if entry.get("parameter") else tensor
             self._loaded[entry["key"]] = tensor.requires_grad_(entry["leaf"])
+            tensor.grad = self.unpack(entry.get("gradient"), device, live)
         return self._loaded[entry["key"]]
 
 
@@ -199,6 +262,11 @@ def _checksum(keys: list[str], tensor_at: Callable[[str], Tensor]) -> str:
 def _memory(tensor: Tensor) -> tuple[object, ...]:
     piece = vectors.local(tensor)
     return piece.data_ptr() or id(tensor), piece.shape, piece.stride()
+
+
+def _value_of(cls: Any, items: list[Any]) -> object:
+    """A member of an Enum, or a named tuple. An archive calls no other class."""
+    return cls(*items) if issubclass(cls, Enum) else tuple.__new__(cls, items)
 
 
 def _with_state(generator: Any, state: Any) -> Any:

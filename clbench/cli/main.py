@@ -1,7 +1,5 @@
 """The `clbench` command: finds the subcommands and turns errors into exit statuses."""
 
-import atexit
-import gc
 import pkgutil
 import sys
 import traceback
@@ -13,6 +11,7 @@ import click
 from clbench.cli import commands
 from clbench.cli.console import is_leading_rank, notes_on_stderr, say
 from clbench.core.errors import HookError, InputError, Interrupted, RunError, unknown_name
+from clbench.core.process import claim_process
 from clbench.core.version import __version__
 
 
@@ -48,10 +47,8 @@ def cli() -> None:
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
-    if arguments is None:  # The process is ours alone.
-        # Full collections walk all that torch and transformers define: 2 s of a short run.
-        gc.set_threshold(*gc.get_threshold()[:2], 1000)
-        atexit.register(gc.freeze)
+    if arguments is None:
+        claim_process()
     with notes_on_stderr():
         try:
             cli.main(arguments, prog_name="clbench")

@@ -91,7 +91,7 @@ def _metrics(record: Record) -> Table:
     table.add_column("Untrained", justify="right")
     table.add_column("", style="dim")
     for name, meaning in MEANINGS.items():
-        value, before = metrics[name], untrained.get(name)
+        value, before = metrics.get(name), untrained.get(name)
         shown = "n/a" if value is None else f"{value:.4f}"
         table.add_row(name, shown, "" if before is None else f"{before:.4f}", meaning)
     return table

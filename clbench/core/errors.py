@@ -1,5 +1,7 @@
 """The errors that clbench reports with one message instead of a traceback."""
 
+import errno
+import os
 from collections.abc import Iterable
 from difflib import get_close_matches
 
@@ -21,11 +23,20 @@ class HookError(RunError):
 
 
 class Interrupted(KeyboardInterrupt):
-    """A signal stopped the run, after it had written a checkpoint."""
+    """A signal stopped the run. `where` says what was saved."""
 
-    def __init__(self, signal_number: int) -> None:
-        super().__init__("stopped at a checkpoint; repeat the command to continue")
+    def __init__(self, signal_number: int, where: str = "") -> None:
+        super().__init__(f"stopped{where and ' '}{where}; repeat the command to continue")
         self.signal_number = signal_number
+
+
+def explain(error: OSError) -> str:
+    """The system's own cause, with the file that it names, and the mend if we know it."""
+    cause = error.strerror or str(error) or type(error).__name__
+    cause += f" ({error.filename})" if error.filename else ""
+    # Some libraries pass on only the text of the error.
+    is_full = any(os.strerror(number) in cause for number in (errno.ENOSPC, errno.EDQUOT))
+    return f"{cause}. {'Free some space' if is_full else 'Mend that'}, and repeat the command"
 
 
 def unknown_name(kind: str, name: str, valid: Iterable[str], owner: str = "") -> InputError:

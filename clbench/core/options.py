@@ -6,7 +6,7 @@ import re
 import sys
 import types
 import typing
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, Literal, TypeVar
@@ -154,6 +154,12 @@ def parse_spec(spec: str) -> tuple[str, dict[str, str]]:
             raise InputError(f"the option {key!r} is given twice in {spec!r}")
         values[key] = value
     return name, values
+
+
+def short_names(names: Iterable[str]) -> list[str]:
+    """Without the folders of `path/file.py:Class`, which depend on how it was typed. All differ."""
+    short = [re.sub(r"^.*[/\\](?=[^/\\]+\.py:\w+$)", "", name) for name in names]
+    return [name + "'" * short[:index].count(name) for index, name in enumerate(short)]
 
 
 def _annotation(cls: type, declared: Any, default: object) -> Any:

@@ -5,7 +5,7 @@ import json
 from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, NotRequired
 
 import pydantic
 from typing_extensions import TypedDict
@@ -13,7 +13,7 @@ from typing_extensions import TypedDict
 from clbench.core.errors import InputError
 from clbench.core.metrics import Metrics
 
-FORMAT = 1
+FORMAT = 2
 RESULT_FILE = "result.json"
 SAMPLES_FILE = "samples.jsonl"
 STARTED_FILE = "run.json"
@@ -22,6 +22,8 @@ STEPS_FILE = "steps.jsonl"
 CHECKPOINTS = "checkpoints"
 FINAL_MODEL = "model"
 LEVEL_MODELS = "models"
+RELEASED = "released"
+"""The fingerprint of a built-in plugin that has not been edited."""
 
 
 class Provenance(TypedDict):
@@ -36,9 +38,13 @@ class Provenance(TypedDict):
     """Of the whole benchmark, before limits and reordering, as `clbench data show` prints it."""
     test_fingerprints: list[str]
     """Of each level's evaluated items, in order. Equal hashes mean that items can be paired."""
+    training_version: NotRequired[str]
     grader_version: str
+    """Of the rules behind `config.scoring`."""
     plugin_fingerprints: list[str]
-    """A hash of each plugin's source."""
+    """A hash of each plugin's code as it was loaded, or RELEASED."""
+    plugin_texts: NotRequired[list[str | None]]
+    """Format 1's fingerprints, where they cover all of a plugin's code. Old runs join by them."""
     defaults: dict[str, str]
     """Where each default that is not clbench's own came from."""
     decoder: str
@@ -83,6 +89,7 @@ class Cost(TypedDict):
     peak_memory_bytes: int
     plugin_state_bytes: int
     plugins: list[PluginCost]
+    """Observers are listed here, and left out of the totals."""
 
 
 class Record(TypedDict):
@@ -125,7 +132,7 @@ def pack_bits(flags: Sequence[bool]) -> str:
 
 
 def read_record(path: Path) -> Record:
-    """Read a record from its file or from its run's folder."""
+    """A record as it is stored, from its file or its run's folder. See also migration.py."""
     file = path / RESULT_FILE if path.is_dir() else path
     if not file.exists() and (path / STARTED_FILE).exists():
         raise InputError(f"{path} holds an unfinished run; repeat its command to finish it")

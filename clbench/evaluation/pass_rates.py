@@ -42,10 +42,10 @@ def pass_rates(
     )
     rounds = attempts if temperature else 1
     passes, cut = [0] * len(examples), 0
-    with evaluator.grader, devices.deterministic(target, strict=False):
+    with evaluator.grader, devices.current(target), devices.deterministic(target, strict=False):
         for attempt in range(rounds):
             log.info("attempt %d of %d on %d problems", attempt + 1, rounds, len(examples))
-            seed_globals(seed, "pass rate", attempt)
+            seed_globals(target, seed, "pass rate", attempt)
             for index, graded in enumerate(evaluator.sample(temperature)[""]):
                 passes[index] += graded.correct
                 cut += graded.truncated

@@ -23,7 +23,7 @@ class Dispatcher:
         self.workspace = workspace
         self.state = workspace.state
         self.meter = meter
-        self.learners = {plugin.name: Learner(workspace, plugin.name) for plugin in plugins}
+        self.learners = {plugin.key: Learner(workspace, plugin.name) for plugin in plugins}
         self.before_experience = partial(self._notify, "before_experience")
         self.after_backward = partial(self._notify, "after_backward")
         self.after_step = partial(self._notify, "after_step")
@@ -64,13 +64,15 @@ class Dispatcher:
         """Move what plugins have logged into the level's evidence, and return it."""
         state, logged = self.state, json_value(self.workspace.logged)
         self.workspace.logged.clear()
-        for name, values in logged.items():
-            for key, value in values.items():
+        for plugin in self.plugins:
+            for name, value in logged.get(plugin.name, {}).items():
                 if average and isinstance(value, int | float):
-                    running = state.running_means.setdefault(name, {}).setdefault(key, [0.0, 0])
+                    running = state.running_means.setdefault(plugin.key, {}).setdefault(
+                        name, [0.0, 0]
+                    )
                     running[:] = running[0] + value, running[1] + 1
                     value = running[0] / running[1]
-                state.evidence[name][state.level][key] = value
+                state.evidence[plugin.key][state.level][name] = value
         return dict(logged)
 
     def _notify(self, hook: str, level: Experience) -> None:
@@ -81,10 +83,10 @@ class Dispatcher:
             self.take_logged(average=False)
 
     def _call(self, plugin: Plugin, hook: str, level: Experience, **more: object) -> Any:
-        state, learner = self.state, self.learners[plugin.name]
+        state, learner = self.state, self.learners[plugin.key]
         state.hook = hook
         place = f" at {state.label}" + (f", step {state.step}" if hook in UPDATE_HOOKS else "")
-        with self.meter.charging(account(plugin.name)):
+        with self.meter.charging(account(plugin.key)):
             return plugin.call(hook, place, experience=level, learner=learner, **more)
 
 

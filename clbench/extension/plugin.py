@@ -1,19 +1,25 @@
 """One plugin of a run: its checked hooks, and what it declares about itself."""
 
 import inspect
-from contextlib import suppress
+import json
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 import pluggy
 
 from clbench.core.errors import HookError, InputError, RunError, unknown_name
-from clbench.core.hashing import digest
+from clbench.core.options import options_of
+from clbench.core.record import RELEASED
+from clbench.extension.code_hash import Code, code_of, forgive_changes
 from clbench.extension.hooks import HOOK_NAMES, UPDATE_HOOKS, Hooks
+from clbench.extension.live_code import LiveCode
 from clbench.extension.registry import Component
+from clbench.extension.user_files import beside, file_of
 
-DECLARATIONS = ("observer", "idle_on_first_level", "buffers", "buffers_between_levels")
+DECLARATIONS = ("version", "observer", "idle_on_first_level", "buffers", "buffers_between_levels")
 """Attributes by which a plugin tells the core about itself."""
+RELEASED_CODE_FILE = Path(__file__).with_name("released_code.json")
 
 
 class Plugin:
@@ -24,12 +30,22 @@ class Plugin:
     def __init__(self, component: Component) -> None:
         self.component = component
         self.name = component.name
+        self.key = component.name
+        """Its name however its path was typed, under which checkpoints keep its part."""
         self.instance = component.instance
         self.observer = bool(getattr(self.instance, "observer", False))
         self._manager = pluggy.PluginManager("clbench")
         self._manager.add_hookspecs(Hooks)
         self.hooks = self._checked_hooks()
         self._manager.register(self.instance)
+        self._file = file_of(type(self.instance))
+        # A ready-made object may keep an argument under another name, where no record shows it.
+        hides = not component.given and set(options_of(type(self.instance))) - set(
+            component.options
+        )
+        self._hidden = LiveCode().hash(getattr(self.instance, "__dict__", None)) if hides else None
+        self.code = self._code_now()
+        self._hash = self.code.hash
 
     def hears(self, hook: str, level: int) -> bool:
         """Update hooks skip the first level if the plugin asks, which lets runs share it."""
@@ -39,7 +55,8 @@ class Plugin:
     def call(self, hook: str, place: str, **arguments: object) -> Any:
         """`place` completes an error's message, as in " at level 1, step 7"."""
         try:
-            results = getattr(self._manager.hook, hook)(**arguments)
+            with beside(self._file):
+                results = getattr(self._manager.hook, hook)(**arguments)
         except (InputError, RunError) as error:
             raise type(error)(f"{self.name}{place}: {error}") from error.__cause__
         except Exception as error:
@@ -49,13 +66,21 @@ class Plugin:
         return results[0] if results else None
 
     @property
+    def version(self) -> str | None:
+        """Declared by its own class. One that it inherits says nothing of its own code."""
+        cls = type(self.instance)
+        version = None if "version" in options_of(cls) else vars(cls).get("version")
+        return str(version) if isinstance(version, str | int | float) else None
+
+    @property
     def fingerprint(self) -> str:
-        """A hash of the source of the plugin's class and its bases, where that can be read."""
-        sources = []
-        for cls in type(self.instance).__mro__:
-            with suppress(OSError, TypeError):
-                sources.append(Path(inspect.getfile(cls)).read_text("utf-8", errors="replace"))
-        return digest(sources)[:16]
+        return RELEASED if self._hash in released_code() else self._hash
+
+    def after_run(self) -> None:
+        forgive_changes(self.code, self._code_now())
+
+    def _code_now(self) -> Code:
+        return code_of(type(self.instance), self._hidden)
 
     def _checked_hooks(self) -> set[str]:
         """Refuse what pluggy would pass over in silence."""
@@ -92,6 +117,16 @@ class Plugin:
                     f"{self.name}.{hook}: make {name!r} a plain argument; pluggy does not pass "
                     "one that has a default or is keyword-only"
                 )
+
+
+@cache
+def released_code() -> set[str]:
+    """The hashes of the built-ins as this release has them, which the golden runs vouch for.
+
+    Such code counts as its `version`, so an upgrade that keeps the version keeps users' runs,
+    while their own edit does not.
+    """
+    return set(json.loads(RELEASED_CODE_FILE.read_text(encoding="utf-8")).values())
 
 
 def _from_the_hook_on(error: Exception) -> Exception:

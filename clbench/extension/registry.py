@@ -1,12 +1,9 @@
 """Find a plugin or benchmark by name, and build it from its options."""
 
-import hashlib
-import importlib.util
 import inspect
-import sys
 import traceback
 from collections.abc import Mapping
-from dataclasses import Field, dataclass
+from dataclasses import Field, dataclass, field
 from importlib.metadata import EntryPoint, entry_points
 from pathlib import Path
 from types import ModuleType
@@ -14,7 +11,8 @@ from typing import Any, Literal
 
 from clbench.core.curriculum import Curriculum
 from clbench.core.errors import HookError, InputError, unknown_name
-from clbench.core.options import options_of, parse_spec, validate
+from clbench.core.options import REQUIRED, options_of, parse_spec, validate
+from clbench.extension.user_files import beside, file_of, import_file
 
 Kind = Literal["plugin", "benchmark"]
 
@@ -25,12 +23,25 @@ class Component:
 
     name: str
     instance: Any
+    given: Mapping[str, Any] = field(default_factory=dict)
+    """What its constructor was called with, if clbench called it."""
 
     @property
     def options(self) -> dict[str, Any]:
-        """The current value of each option that the object keeps as an attribute."""
-        names = options_of(type(self.instance))
-        return {n: getattr(self.instance, n) for n in names if hasattr(self.instance, n)}
+        """The value of each option: the object's attribute now, or else what it was given."""
+        known = (
+            n
+            for n in options_of(type(self.instance))
+            if hasattr(self.instance, n) or n in self.given
+        )
+        return {name: getattr(self.instance, name, self.given.get(name)) for name in known}
+
+    @property
+    def defaults(self) -> dict[str, Any]:
+        declared = options_of(type(self.instance)).values()
+        return {
+            option.name: option.default for option in declared if option.default is not REQUIRED
+        }
 
 
 def installed(kind: Kind) -> dict[str, list[EntryPoint]]:
@@ -82,7 +93,8 @@ def build(
             raise InputError(f"{name}.{attribute} is a field: put @dataclass on the class")
     values = validate(cls, {**(defaults or {}).get(name, {}), **given}, name)
     try:
-        return Component(name, cls(**values))
+        with beside(file_of(cls)):
+            return Component(name, cls(**values), values)
     except ValueError as error:
         raise InputError(f"{name}: {error}") from error
     except Exception as error:
@@ -113,7 +125,8 @@ def load_curriculum(benchmark: Component, data: str | None) -> Curriculum:
     """Call the benchmark's `load`."""
     if not callable(getattr(benchmark.instance, "load", None)):
         raise InputError(f"benchmark {benchmark.name!r} needs a method load(self, data)")
-    curriculum = benchmark.instance.load(data)
+    with beside(file_of(type(benchmark.instance))):
+        curriculum = benchmark.instance.load(data)
     if not isinstance(curriculum, Curriculum):
         raise InputError(
             f"load of benchmark {benchmark.name!r} must return a clbench.Curriculum, "
@@ -138,30 +151,13 @@ def _find_in_file(kind: Kind, name: str) -> type:
     return classes[class_name]
 
 
-def execute(name: str, path: Path, source: bytes) -> ModuleType:
-    """Run a module from its source, never from cached bytecode, and enter it in `sys.modules`."""
-    spec = importlib.util.spec_from_file_location(name, path)
-    assert spec is not None  # The suffix is .py.
-    module = sys.modules[name] = importlib.util.module_from_spec(spec)
-    try:
-        exec(compile(source, path, "exec", dont_inherit=True), vars(module))
-    except BaseException:
-        del sys.modules[name]
-        raise
-    return module
-
-
 def _import_file(kind: Kind, path: Path) -> ModuleType:
     try:
-        source = path.read_bytes()
+        path.open("rb").close()
     except OSError as error:
         raise InputError(f"cannot read the {kind} file {path}: {error.strerror}") from None
-    # Named by content and run from source, so that an edited file is never taken for the old one.
-    name = f"clbench_file_{hashlib.sha256(bytes(path.resolve()) + source).hexdigest()[:16]}"
-    if name in sys.modules:
-        return sys.modules[name]
     try:
-        return execute(name, path.resolve(), source)
+        return import_file(path.resolve())
     except (Exception, SystemExit) as error:
         raise InputError(f"the {kind} file {path} failed to import: {_located(error)}") from error
 

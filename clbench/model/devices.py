@@ -13,6 +13,8 @@ import torch
 
 from clbench.core.errors import InputError
 
+_CUBLAS_WORKSPACE = "CUBLAS_WORKSPACE_CONFIG"
+
 
 def choose_device(name: str) -> torch.device:
     """Resolve `auto`, and give each rank of a torchrun job its own GPU."""
@@ -35,6 +37,11 @@ def choose_device(name: str) -> torch.device:
     return torch.device(kind, number)
 
 
+def current(device: torch.device) -> AbstractContextManager[object]:
+    """Make a GPU the one that a plain "cuda" means, for the block."""
+    return torch.cuda.device(device) if device.type == "cuda" else nullcontext()
+
+
 @contextmanager
 def deterministic(device: torch.device, *, strict: bool) -> Iterator[None]:
     """Use repeatable kernels in full fp32. Unless `strict`, an operation without one only warns."""
@@ -42,8 +49,9 @@ def deterministic(device: torch.device, *, strict: bool) -> Iterator[None]:
         yield
         return
     # Later versions do without it, and with it take four times as long to launch a product.
-    if torch.__version__ < "2.11":
-        os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
+    sets_workspace = torch.__version__ < "2.11" and _CUBLAS_WORKSPACE not in os.environ
+    if sets_workspace:
+        os.environ[_CUBLAS_WORKSPACE] = ":4096:8"
     options: Any = torch.utils.deterministic
     precision, fills = torch.get_float32_matmul_precision(), options.fill_uninitialized_memory
     torch.set_float32_matmul_precision("highest")
@@ -54,6 +62,8 @@ def deterministic(device: torch.device, *, strict: bool) -> Iterator[None]:
     finally:
         torch.set_float32_matmul_precision(precision)
         options.fill_uninitialized_memory = fills
+        if sets_workspace:
+            del os.environ[_CUBLAS_WORKSPACE]
 
 
 def ordinary_kernels() -> AbstractContextManager[None]:

@@ -65,10 +65,10 @@ def rank_count() -> int:
 
 
 def join_ranks(device: torch.device) -> Ranks:
-    if device.type == "cuda":
-        torch.cuda.set_device(device)
     if rank_count() == 1:
         return Ranks(device)
+    if device.type == "cuda":
+        torch.cuda.set_device(device)
     if not dist.is_initialized():
         # The group lives as long as the process: a script may carry out several runs.
         dist.init_process_group("nccl" if device.type == "cuda" else "gloo", timeout=PATIENCE)

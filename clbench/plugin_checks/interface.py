@@ -39,10 +39,10 @@ def _near_misses(component: Component) -> Iterator[str]:
 
 def _option_problems(component: Component) -> Iterator[str]:
     for name, option in options_of(type(component.instance)).items():
-        if name not in component.options:
+        if not hasattr(component.instance, name):
             yield (
-                f"The option {name!r} is not kept as self.{name}, so records would leave it out, "
-                "and tables would pool runs that differ in it."
+                f"The option {name!r} is not kept as self.{name}, so the records of a ready-made "
+                "object would leave it out."
             )
         if option.default is not REQUIRED and option.default is not None:
             try:

@@ -9,7 +9,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Self
 
-from clbench.extension.registry import execute
+from clbench.extension.user_files import execute
 
 
 @dataclass(frozen=True)

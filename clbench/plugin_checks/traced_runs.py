@@ -24,9 +24,10 @@ from clbench.extension.hooks import hookimpl
 from clbench.extension.learner import Learner
 from clbench.extension.plugin import Plugin
 from clbench.extension.registry import Component
+from clbench.extension.user_files import beside, file_of
 from clbench.model import vectors
 from clbench.model.devices import using_threads
-from clbench.model.seeding import seed_globals
+from clbench.model.seeding import keeping_generators, seed_globals
 from clbench.plugin_checks.origin import Origin
 from clbench.runs.launch import Launch
 from clbench.runs.plan import DEFAULT_PLUGIN, Plan, make_plan
@@ -67,12 +68,14 @@ class Subject:
 
     @contextmanager
     def made(self) -> Iterator[Any]:
-        seed_globals(os.urandom(8).hex())  # As in a new process, until the run seeds them.
         source = self.source
         imported: AbstractContextManager[type]
         imported = source.imported_anew() if isinstance(source, Origin) else nullcontext(source)
-        with imported as cls:
-            yield cls(**validate(cls, self.options, self.name))
+        with keeping_generators():
+            # As in a new process, until the run seeds them.
+            seed_globals(torch.device("cpu"), os.urandom(8).hex())
+            with imported as cls, beside(file_of(cls)):
+                yield cls(**validate(cls, self.options, self.name))
 
 
 @dataclass

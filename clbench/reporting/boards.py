@@ -8,9 +8,10 @@ from pathlib import Path
 from clbench.core.errors import InputError
 from clbench.core.files import write_json, write_text
 from clbench.core.hashing import digest
+from clbench.core.migration import current_protocol
 from clbench.core.record import RESULT_FILE
 from clbench.reporting.analysis.groups import gather, group_runs, slug
-from clbench.reporting.analysis.methods import method_of
+from clbench.reporting.analysis.methods import methods_of
 from clbench.reporting.analysis.protocol import Protocol, describe_difference, protocol_of
 from clbench.reporting.analysis.runs import Run, load_run
 from clbench.reporting.render.layouts import leaderboard
@@ -20,7 +21,7 @@ PROTOCOL_FILE = "protocol.json"
 TABLE_FILE = "table.md"
 RUNS_FOLDER = "runs"
 
-_FORMAT = 1
+_FORMAT = 2
 _HEADER = "<!-- Made from the records in runs/ by clbench submit. Do not edit. -->\n\n"
 
 
@@ -41,10 +42,11 @@ class Board:
         protocol = (
             self._protocol() if self.exists or not runs else protocol_of((present or runs)[0])
         )
-        held = {_entry(run): run for run in present}
+        entries = _entries([*present, *runs])
+        held = {entries[run]: run for run in present}
         added = []
         for run in runs:
-            earlier = held.setdefault(_entry(run), run)
+            earlier = held.setdefault(entries[run], run)
             if earlier is run:
                 added.append(run)
             elif earlier.record["items"] != run.record["items"]:
@@ -91,16 +93,16 @@ class Board:
             version, protocol = stored["format"], dict(stored["protocol"])
         except (ValueError, TypeError, KeyError, RecursionError):
             raise InputError(f"{file} is missing or damaged; restore it") from None
-        if version != _FORMAT:
+        if version not in range(1, _FORMAT + 1):
             raise InputError(f"{file} has format {version}, not {_FORMAT}; upgrade clbench")
-        return protocol
+        return current_protocol(protocol, version)
 
     def _write(self, protocol: Protocol, added: Sequence[Run], table: str) -> None:
         self.folder.mkdir(parents=True, exist_ok=True)
         if not self.exists:
             write_json(self.folder / PROTOCOL_FILE, {"format": _FORMAT, "protocol": protocol})
-        for run in added:
-            name = f"{slug(method_of(run).label(()))}-seed{run.seed}-{_seal(run)}"
+        for run, method in methods_of(added).items():
+            name = f"{slug(method.label(()))}-seed{run.seed}-{_seal(run)}"
             place = self.folder / RUNS_FOLDER / name
             place.mkdir(parents=True, exist_ok=True)
             write_text(place / RESULT_FILE, run.file.read_text(encoding="utf-8-sig"))
@@ -118,13 +120,14 @@ def find_boards(path: Path) -> list[Board]:
     return [board for board in map(Board, sorted(folders)) if board.exists]
 
 
-def _entry(run: Run) -> tuple[str, str, int]:
-    return digest(protocol_of(run)), method_of(run).identity(), run.seed
+def _entries(runs: Sequence[Run]) -> dict[Run, tuple[str, str, int]]:
+    methods = methods_of(runs).items()
+    return {run: (digest(protocol_of(run)), method.identity(), run.seed) for run, method in methods}
 
 
 def _seal(run: Run) -> str:
     """It ends the folder's name, so that an edit shows even if it moves no figure."""
-    return digest(run.record)[:12]
+    return digest(run.stored)[:12]
 
 
 def _breaches(runs: Sequence[Run], protocol: Protocol) -> list[str]:
@@ -136,7 +139,7 @@ def _breaches(runs: Sequence[Run], protocol: Protocol) -> list[str]:
             )
         elif difference := describe_difference(protocol_of(run), protocol):
             faults.append(f"{run.file} does not follow the board's protocol: {difference}")
-    for first, *repeats in gather(runs, _entry):
+    for first, *repeats in gather(runs, _entries(runs).get):
         faults += [f"{run.file} repeats the method and seed of {first.file}" for run in repeats]
     return faults
 

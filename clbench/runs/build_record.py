@@ -47,7 +47,10 @@ def build_record(
         items={"untrained": bits[0], "trained": bits[1:]},
         grading=grading,
         training=state.training,
-        evidence=[{"name": name, "levels": levels} for name, levels in state.evidence.items()],
+        evidence=[
+            {"name": plugin["name"], "levels": levels}
+            for plugin, levels in zip(cost["plugins"], state.evidence.values(), strict=True)
+        ],
         warnings=state.warnings,
         cost=cost,
     )
@@ -107,25 +110,26 @@ def cost_of(
     each = [
         PluginCost(
             name=plugin.name,
-            seconds=seconds.get(account(plugin.name), 0.0),
-            tokens=int(ranks.sum(totals["tokens"].get(account(plugin.name), 0))),
-            state_bytes=state.state_bytes.get(plugin.name, 0),
+            seconds=seconds.get(account(plugin.key), 0.0),
+            tokens=int(ranks.sum(totals["tokens"].get(account(plugin.key), 0))),
+            state_bytes=state.state_bytes.get(plugin.key, 0),
         )
         for plugin in plugins
     ]
+    methods = [cost for cost, plugin in zip(each, plugins, strict=True) if not plugin.observer]
     return Cost(
         seconds={
             "train": seconds["train"],
             "evaluate": seconds["evaluate"],
-            "plugins": sum((plugin["seconds"] for plugin in each), 0.0),
+            "plugins": sum((plugin["seconds"] for plugin in methods), 0.0),
         },
         reused_seconds=totals["reused_seconds"],
         tokens={
             "train": sum(level["tokens"] for level in state.training),
             "generated": sum(o.tokens for stage in stages for level in stage for o in level),
-            "plugins": sum(plugin["tokens"] for plugin in each),
+            "plugins": sum(plugin["tokens"] for plugin in methods),
         },
         peak_memory_bytes=int(ranks.max(totals["peak_memory"])),
-        plugin_state_bytes=sum(plugin["state_bytes"] for plugin in each),
+        plugin_state_bytes=sum(plugin["state_bytes"] for plugin in methods),
         plugins=each,
     )

@@ -1,19 +1,17 @@
 """A run's folder: who may use it, and whether it holds this run or another."""
 
-import json
+import logging
 import re
 import shutil
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import asdict
 from pathlib import Path
-from typing import Any
 
 import filelock
 
 from clbench.core.errors import InputError
 from clbench.core.files import PARTIAL_SUFFIX, write_json
-from clbench.core.hashing import digest
+from clbench.core.migration import current_record
 from clbench.core.record import (
     CHECKPOINTS,
     FINAL_MODEL,
@@ -22,19 +20,21 @@ from clbench.core.record import (
     SAMPLES_FILE,
     STARTED_FILE,
     STEPS_FILE,
+    read_record,
 )
-from clbench.core.settings import Settings
-from clbench.core.version import __version__
+from clbench.grading import GRADER_VERSION
+from clbench.runs.identity import Identity, StoredRun
+from clbench.runs.provenance import code_fingerprint
 
-FORMAT = 1
+RUNS = Path("runs")
 LOCK_FILE = ".lock"
 OUR_NAMES = (RESULT_FILE, SAMPLES_FILE, STEPS_FILE, CHECKPOINTS, FINAL_MODEL, LEVEL_MODELS)
 
+log = logging.getLogger("clbench")
+
 
 class RunFolder:
-    """`identity` is everything that must be the same for a run to be continued."""
-
-    def __init__(self, out: str | None, identity: Mapping[str, Any]) -> None:
+    def __init__(self, out: str | None, identity: Identity) -> None:
         self.identity = identity
         self.path = Path(out).expanduser() if out else _default_path(identity)
 
@@ -76,16 +76,35 @@ class RunFolder:
         ):
             if leftover.is_file():
                 leftover.unlink()
-        if not (self.path / STARTED_FILE).exists():
-            write_json(self.path / STARTED_FILE, {"format": FORMAT, **self.identity})
+        write_json(self.path / STARTED_FILE, self.identity.to_json(code_fingerprint()))
+
+    def doubts(self) -> list[str]:
+        """What its user should know of a finished run that is handed back."""
+        stored, plugins, found = StoredRun.read(self.path), self.identity.plan.plugins, []
+        rules = current_record(read_record(self.path))["provenance"]["grader_version"]
+        if rules != GRADER_VERSION:
+            found.append(
+                f"it was graded under rules {rules}, and new runs are under {GRADER_VERSION}"
+            )
+        if stored.clbench not in (None, code_fingerprint()):
+            found.append("clbench's source has changed since, though its training version has not")
+        for plugin in plugins:
+            if (
+                not plugin.observer
+                and f"the text of {plugin.key}" in stored.content
+                and not plugin.code.format_1_is_whole
+            ):
+                found.append(
+                    f"its release hashed only part of {plugin.name}, so an edit may be missed"
+                )
+        return found
 
     def remove_checkpoints(self) -> None:
         shutil.rmtree(self.path / CHECKPOINTS, ignore_errors=True)
 
     def check_owner(self) -> None:
         """Refuse a folder that holds another run, or files that this one would overwrite."""
-        file = self.path / STARTED_FILE
-        if not file.exists():
+        if not (self.path / STARTED_FILE).exists():
             for name in OUR_NAMES:
                 if (self.path / name).exists():
                     raise InputError(
@@ -93,42 +112,42 @@ class RunFolder:
                         "give another --out"
                     )
             return
-        try:
-            stored = json.loads(file.read_text(encoding="utf-8"))
-            is_newer = stored.pop("format") > FORMAT
-            # Settings that are newer than the stored run had their defaults in it.
-            stored["config"] = json.loads(json.dumps(asdict(Settings()))) | stored["config"]
-            old = _flatten(stored)
-        except (ValueError, LookupError, TypeError, AttributeError):
-            raise InputError(f"{file} is damaged or is not clbench's; give another --out") from None
-        if is_newer:
-            raise InputError(f"{file} was written by a newer clbench; upgrade to continue it")
-        new = _flatten(self.identity)
-        changes = [
-            f"{key} was {old[key]!r} and is now {new[key]!r}"
-            for key in new
-            if key in old and old[key] != new[key]
-        ]
-        if changes:
+        stored = StoredRun.read(self.path)
+        if changes := self.identity.changes_from(stored):
+            is_edited = not self.identity.command.changes_from(stored)
+            mend = (
+                "Undo that, or delete the folder"
+                if is_edited
+                else "Repeat its command to continue it"
+            )
             raise InputError(
                 f"{self.path} holds a different run: {'; '.join(changes)}. "
-                "Repeat its command to continue it, or give another --out"
+                f"{mend}, or give another --out"
             )
 
 
-def _flatten(identity: Mapping[str, Any]) -> dict[str, Any]:
-    config = dict(identity["config"])
-    plugins = config.pop("plugins")
-    flat = {"plugins": [plugin["name"] for plugin in plugins]}
-    flat |= {f"{config['bench']}:{n}": value for n, value in config.pop("bench_options").items()}
-    for plugin in plugins:
-        flat |= {f"{plugin['name']}:{name}": value for name, value in plugin["options"].items()}
-    return flat | config | dict(identity["content"])
+def stored_runs(folders: Iterable[Path]) -> Iterator[tuple[Path, StoredRun]]:
+    for folder in sorted(folders):
+        with suppress(InputError):  # If it is the wanted one, claiming it will say what is wrong.
+            yield folder, StoredRun.read(folder)
 
 
-def _default_path(identity: Mapping[str, Any]) -> Path:
-    config = identity["config"]
-    names = [config["bench"], config["model"], *(plugin["name"] for plugin in config["plugins"])]
-    words = [re.sub(r"[^\w.-]", "", re.split(r"[/\\:]", name.rstrip("/"))[-1]) for name in names]
-    mark = digest(_flatten(identity), __version__)[:8]
-    return Path("runs") / f"{'_'.join(words)[:120]}_seed{config['seed']}_{mark}"
+def name_part(text: str) -> str:
+    """The last part of a path, in characters that are safe in any file system and shell."""
+    last = re.split(r"[/\\:]", text.rstrip("/\\"))[-1]
+    return re.sub(r"[^\w.,-]", "", last, flags=re.ASCII).lstrip(".-") or "x"
+
+
+def _default_path(identity: Identity) -> Path:
+    """The folder under ./runs that holds this run, whatever release named it, or a new one."""
+    command, outdated = identity.command, None
+    seed = f"seed{command.values['seed']}"
+    for folder, stored in stored_runs(RUNS.glob(f"*_{seed}_*")):
+        if not command.changes_from(stored):
+            if not (changes := identity.changes_from(stored)):
+                return folder
+            outdated = folder, "; ".join(changes)
+    if outdated:
+        log.info("%s is not this run: %s. This one gets a folder of its own", *outdated)
+    names = [command.values["bench"], command.values["model"], *command.values["plugins"]]
+    return RUNS / f"{'_'.join(map(name_part, names))[:120]}_{seed}_{identity.mark[:8]}"

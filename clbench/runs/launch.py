@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from clbench.core.cache import Cache
-from clbench.core.errors import InputError, RunError
+from clbench.core.errors import InputError, RunError, explain
 from clbench.core.progress import Progress
 from clbench.core.record import FINAL_MODEL, Record, read_record
 from clbench.model import devices, lora, vectors
@@ -17,10 +17,11 @@ from clbench.model.kernels import cpu_malloc
 from clbench.model.network import Network
 from clbench.model.ranks import Ranks, join_ranks
 from clbench.model.saving import save_model
-from clbench.model.seeding import seed_globals
+from clbench.model.seeding import keeping_generators, seed_globals
 from clbench.runs import preflight, provenance
 from clbench.runs.build_record import Stages, build_record, cost_of, samples_of, write_results
 from clbench.runs.folder import RunFolder
+from clbench.runs.identity import Identity
 from clbench.runs.memory_estimate import Needs, check_memory, disk_warning, estimate
 from clbench.runs.plan import Plan, claim_plugins
 from clbench.training.curriculum_run import CurriculumRun
@@ -43,7 +44,9 @@ class Launch:
         self.ranks = join_ranks(devices.choose_device(plan.settings.device))
         self.source = preflight.model_source(plan)
         self.config = self.source.config()
-        self.identity = provenance.identity(plan, self.source, self.ranks)
+        self.identity = Identity(
+            plan, provenance.model_files(self.source), self.ranks.device.type, self.ranks.count
+        )
         self.folder = RunFolder(plan.operation.out, self.identity)
 
     def estimate(self, device_count: int | None = None) -> Needs:
@@ -56,23 +59,31 @@ class Launch:
             log.warning("the model has no tokenizer, so token counts are guessed from characters")
             lengths = preflight.guess_lengths(self.plan)
         ranks = Ranks(self.ranks.device, 0, device_count or self.ranks.count)
-        return estimate(self.plan, self.source, self.config, lengths, ranks)
+        with keeping_generators():  # Adapters draw their first weights, even without memory.
+            return estimate(self.plan, self.source, self.config, lengths, ranks)
 
     def run(self, progress: Progress) -> Finished:
         folder = self.folder
-        with ExitStack() as stack:
+        with (
+            keeping_generators(self.ranks.device),
+            devices.current(self.ranks.device),
+            ExitStack() as stack,
+        ):
             self._on_leader(lambda: stack.enter_context(folder.locked()))
             if self._on_leader(lambda: folder.finished):
                 log.info("%s already holds this run, finished", folder.path)
+                for doubt in self._on_leader(folder.doubts):
+                    log.warning("%s: %s", folder.path, doubt)
+                if any(plugin.observer for plugin in self.plan.plugins):
+                    log.info("nothing runs, so observers see nothing; another --out repeats it")
                 self._on_leader(folder.remove_checkpoints)
             else:
+                for plugin in self.plan.plugins:
+                    stack.callback(plugin.after_run)
                 try:
                     self._train_and_record(progress)
                 except OSError as error:
-                    raise RunError(
-                        f"cannot write to {folder.path}: {error.strerror or error}. "
-                        "Free some space, and repeat the command to continue"
-                    ) from error
+                    raise RunError(f"the run in {folder.path} stopped: {explain(error)}") from error
                 except (RuntimeError, MemoryError) as error:
                     if not devices.is_out_of_memory(error):
                         raise
@@ -96,7 +107,7 @@ class Launch:
         self._on_leader(folder.start)
         # A plugin that has had the model in hand may have changed it in ways that no key shows.
         altered = any("prepare_model" in plugin.hooks for plugin in plan.plugins)
-        cache = Cache() if altered else cache.within(self.identity["content"]["the model's files"])
+        cache = Cache() if altered else cache.within(self.identity.model_files)
         run = CurriculumRun(
             plan.curriculum,
             plan.settings,
@@ -111,7 +122,7 @@ class Launch:
         for warning in prepared.warnings:
             run.state.warn(warning)
         made_of = provenance.provenance_of(plan, network, self.source.commit(), fingerprint)
-        config = self.identity["config"]
+        config = self.identity.config
         run.step_log.announce({"event": "start", "config": config})
         try:
             stages = self._train(run)
@@ -144,7 +155,7 @@ class Launch:
         settings = self.plan.settings
         model = self.source.model()
         fingerprint = vectors.fingerprint(dict(model.named_parameters()))
-        seed_globals(settings.seed, "model")
+        seed_globals(self.ranks.device, settings.seed, "model")
         if settings.lora_rank:
             lora.add_adapters(model, settings)
         for plugin in self.plan.plugins:

@@ -1,5 +1,6 @@
 """From what the user asked for to a run with every choice made. Loads no model."""
 
+import re
 import tomllib
 import weakref
 from collections.abc import Callable, Mapping, Sequence
@@ -10,9 +11,11 @@ from typing import Any
 
 from clbench.core.curriculum import PROBLEM_SLOT, Curriculum, Defaults
 from clbench.core.errors import InputError, unknown_name
-from clbench.core.options import options_of
+from clbench.core.options import options_of, short_names
 from clbench.core.settings import TINY, TINY_DEFAULTS, Operation, Settings
+from clbench.core.values import json_value
 from clbench.extension import registry
+from clbench.extension.live_code import LiveCode
 from clbench.extension.plugin import Plugin
 from clbench.runs.avalanche_import import from_avalanche, is_scenario
 from clbench.runs.select_examples import select_examples
@@ -31,6 +34,7 @@ class Plan:
     operation: Operation
     bench: str
     bench_options: dict[str, Any]
+    bench_defaults: dict[str, Any]
     benchmark: Curriculum
     """As the benchmark gave it."""
     curriculum: Curriculum
@@ -77,6 +81,7 @@ def make_plan(
         operation=Operation(**operation),
         bench=source.name,
         bench_options=source.options,
+        bench_defaults=source.defaults,
         benchmark=benchmark,
         curriculum=select_examples(benchmark, settings),
         plugins=plugins,
@@ -163,6 +168,8 @@ def _build_plugins(
 ) -> tuple[list[Plugin], list[dict[str, Any]]]:
     plugins = [Plugin(registry.build("plugin", spec, defaults.plugins)) for spec in specs]
     names = [plugin.name for plugin in plugins]
+    for plugin, key in zip(plugins, short_names(names), strict=True):
+        plugin.key = key
     configs = []
     for spec, plugin in zip(specs, plugins, strict=True):
         if names.count(plugin.name) > 1:
@@ -182,9 +189,24 @@ def _build_plugins(
         changed = [name for name in options if options[name] is not before.get(name)]
         origins |= {f"{plugin.name}:{name}": f"the plugin {plugin.name}" for name in changed}
         configs.append(
-            {"name": plugin.name, "options": options, "given": given, "observer": plugin.observer}
+            {"name": plugin.name, "version": plugin.version, "observer": plugin.observer}
+            | {
+                "options": _recorded(options),
+                "given": given,
+                "defaults": _recorded(plugin.component.defaults),
+            }
         )
     return plugins, configs
+
+
+def _recorded(options: Mapping[str, Any]) -> dict[str, Any]:
+    """A function or object that prints as its address is known by a hash of it instead."""
+    return {
+        name: f"{getattr(value, '__name__', type(value).__name__)}#{LiveCode().hash(value)[:8]}"
+        if re.search(r" at 0x[0-9a-fA-F]+>", str(json_value(value)))
+        else json_value(value)
+        for name, value in options.items()
+    }
 
 
 def _given_options(spec: object, plugin: Plugin) -> list[str]:
@@ -198,7 +220,7 @@ def _given_options(spec: object, plugin: Plugin) -> list[str]:
 
 def describe_config(plan: Plan) -> dict[str, Any]:
     """The record's `config`."""
-    return {
+    config = {
         "bench": plan.bench,
         "bench_options": plan.bench_options,
         "plugins": plan.plugin_configs,
@@ -206,3 +228,4 @@ def describe_config(plan: Plan) -> dict[str, Any]:
         "scoring": plan.curriculum.scoring,
         **asdict(plan.settings),
     }
+    return dict(json_value(config))

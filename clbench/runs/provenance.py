@@ -2,21 +2,19 @@
 
 import hashlib
 import platform
+from functools import cache
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
 
 from clbench.core.curriculum import content_digest
 from clbench.core.hashing import digest
 from clbench.core.record import Provenance
-from clbench.core.values import json_value
-from clbench.core.version import __version__
+from clbench.core.version import TRAINING_VERSION, __version__
 from clbench.grading import GRADER_VERSION
 from clbench.model import devices
 from clbench.model.loading import ModelSource
 from clbench.model.network import Network
-from clbench.model.ranks import Ranks
-from clbench.runs.plan import Plan, describe_config
+from clbench.runs.plan import Plan
 
 LIBRARIES = ("torch", "transformers", "tokenizers", "peft", "math-verify", "sympy")
 MODEL_FILES = (".bin", ".jinja", ".json", ".model", ".py", ".safetensors", ".txt")
@@ -27,6 +25,7 @@ def versions() -> dict[str, str]:
     return own | {name: version(name) for name in LIBRARIES}
 
 
+@cache
 def code_fingerprint() -> str:
     """A hash of clbench's source. Cached work is only as good as the code that did it."""
     return _hash_files(sorted(Path(__file__).parent.parent.rglob("*.py")))
@@ -44,31 +43,20 @@ def provenance_of(
         data_source=dict(plan.benchmark.source),
         data_fingerprint=plan.benchmark.fingerprint,
         test_fingerprints=[content_digest(level.test)[:16] for level in plan.curriculum.levels],
+        training_version=TRAINING_VERSION,
         grader_version=GRADER_VERSION,
         plugin_fingerprints=[plugin.fingerprint for plugin in plan.plugins],
+        plugin_texts=[p.code.format_1 if p.code.format_1_is_whole else None for p in plan.plugins],
         defaults=plan.defaults,
         decoder="packed" if network.packed else "generate",
         hardware=devices.describe_hardware(network.device, network.ranks.count),
     )
 
 
-def identity(plan: Plan, source: ModelSource, ranks: Ranks) -> dict[str, Any]:
-    """What must not change between the parts of a resumed run."""
-    content = {
-        "the data's fingerprint": plan.benchmark.fingerprint,
-        "the model's files": source.commit() or _hash_model_folder(source.folder),
-        "the number of ranks": ranks.count,
-    }
-    for plugin in plan.plugins:
-        # clbench's own plugins go on reading their old checkpoints after an upgrade.
-        if not type(plugin.instance).__module__.startswith("clbench."):
-            content[f"the source of {plugin.name}"] = plugin.fingerprint
-    config = json_value(describe_config(plan)) | {"device": ranks.device.type}
-    return {"config": config, "content": content}
-
-
-def _hash_model_folder(folder: Path) -> str:
-    return _hash_files([file for file in sorted(folder.iterdir()) if file.suffix in MODEL_FILES])
+def model_files(source: ModelSource) -> str:
+    """The Hub's commit, or a hash of the folder."""
+    files = (file for file in sorted(source.folder.glob("*")) if file.suffix in MODEL_FILES)
+    return source.commit() or _hash_files(list(files))
 
 
 def _hash_files(files: list[Path]) -> str:

@@ -10,9 +10,10 @@ from clbench.core.errors import InputError
 from clbench.core.hashing import digest
 from clbench.core.record import RESULT_FILE, STARTED_FILE
 from clbench.core.settings import Settings
-from clbench.core.values import value_text
+from clbench.core.values import json_value, value_text
 from clbench.model.loading import ModelSource
-from clbench.studies.folder_names import FolderNames, essence_of, label_of
+from clbench.runs.identity import Command
+from clbench.studies.folder_names import FolderNames, label_of
 from clbench.studies.job import Job, Variant, forget_benchmarks, plan_job
 from clbench.studies.preflight import Preflight
 from clbench.studies.study_file import SETTINGS, Mistakes, read_study
@@ -105,11 +106,13 @@ class ExpandedStudy:
                 plan_job({"bench": benchmark[0], "data": benchmark[1]})
                 self._unloadable.pop()
             raise
-        essence, label = essence_of(plan), label_of(variant, plan, self._varying)
+        command = Command.of(plan)
+        label = label_of(variant, plan, command, self._varying)
+        shared = {name: command.values[name] for name in SETTINGS if name in command.values}
         jobs = []
         for seed in variant.seeds:
-            folder, request = names.place(label, essence, seed), variant.request(seed)
-            family = digest(essence["bench"], essence["settings"], seed)
+            folder, request = names.place(label, command.with_seed(seed)), variant.request(seed)
+            family = digest(json_value(variant.bench), shared, seed)
             jobs.append(Job(request, folder, self.study.home, self.study.threads, family))
             with self._mistakes.noted():
                 if folder.exists():

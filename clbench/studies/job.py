@@ -97,7 +97,8 @@ def carry_out(job: Job) -> Outcome:
     try:
         _log_to(job.folder / LOG_FILE)
         _run(job)
-    except KeyboardInterrupt:
+    except KeyboardInterrupt as stop:
+        logging.getLogger("clbench").info("%s", str(stop) or "stopped")
         return Outcome("stopped")
     except (Exception, SystemExit) as error:
         return _failure(error)

@@ -19,6 +19,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import IO
 
+from clbench.core.process import claim_process
 from clbench.core.stop_request import StopRequest
 from clbench.studies.job import Job, Outcome, carry_out
 
@@ -131,6 +132,7 @@ def gpus_to_share(devices: set[str], workers: int) -> list[str]:
 
 
 def serve() -> None:
+    claim_process()
     requests, replies = os.fdopen(os.dup(0)), os.fdopen(os.dup(1), "w")
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     lines: queue.SimpleQueue[str] = queue.SimpleQueue()

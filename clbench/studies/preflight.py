@@ -2,7 +2,6 @@
 
 import logging
 import re
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -10,12 +9,13 @@ import torch
 
 from clbench.core.cache import Cache
 from clbench.core.errors import InputError
-from clbench.core.record import STARTED_FILE, read_record
+from clbench.core.record import STARTED_FILE
 from clbench.model import devices
 from clbench.model.loading import ModelSource
 from clbench.model.ranks import Ranks
 from clbench.runs import preflight, provenance
 from clbench.runs.folder import RunFolder
+from clbench.runs.identity import Identity
 from clbench.runs.memory_estimate import Lengths, check_memory, estimate
 from clbench.runs.plan import Plan
 
@@ -24,16 +24,6 @@ TEXT_SETTINGS = ("data", "split", "limit_train", "limit_test", "prompt", "max_le
 CPU = Ranks(torch.device("cpu"))
 
 log = logging.getLogger("clbench")
-
-
-@dataclass(frozen=True)
-class _Hashed(ModelSource):
-    """Spares `provenance.identity` from reading the same weights for every run."""
-
-    files: str = ""
-
-    def commit(self) -> str:
-        return self.files
 
 
 class Preflight:
@@ -82,14 +72,13 @@ class Preflight:
         source = preflight.model_source(plan)
         if source not in self._configs:
             return
-        known = _Hashed(source.name, files=self._hashes[source]) if source in self._hashes else None
-        identity = provenance.identity(plan, known or source, CPU)
-        self._hashes[source] = identity["content"]["the model's files"]
-        del identity["config"]["device"]
-        folder = RunFolder(str(path), identity)
+        if source not in self._hashes:
+            self._hashes[source] = provenance.model_files(source)
+        folder = RunFolder(str(path), Identity(plan, self._hashes[source]))
         folder.check_owner()
         if folder.finished and (path / STARTED_FILE).exists():
-            read_record(path)
+            for doubt in folder.doubts():
+                self._warn(f"a finished run is kept, but {doubt}")
 
     def _ranks(self, device: str) -> Ranks:
         try:

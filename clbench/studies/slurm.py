@@ -22,6 +22,7 @@ from clbench.core.errors import InputError, Interrupted, RunError
 from clbench.core.files import write_json
 from clbench.core.hashing import digest
 from clbench.core.options import option
+from clbench.core.process import claim_process
 from clbench.core.record import RESULT_FILE
 from clbench.core.stop_request import StopRequest
 from clbench.studies.job import Job, Outcome, carry_out
@@ -196,6 +197,7 @@ def run_task(job: Job, report: Path, requeues: int) -> None:
         signal.signal(signal.SIGTERM, signal.SIG_IGN)
         raise Interrupted(number)
 
+    claim_process()
     logging.getLogger("submitit").setLevel(logging.ERROR)  # It would report success in any case.
     signal.signal(signal.SIGTERM, stop_at_once)
     signal.signal(signal.SIGUSR2, lambda *_: signal.raise_signal(signal.SIGTERM))

@@ -1,5 +1,6 @@
 """Reading a study file, and multiplying out its axes. Loads no data and no model."""
 
+import re
 from collections.abc import Iterator, Mapping
 from contextlib import chdir, contextmanager
 from dataclasses import dataclass, replace
@@ -8,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from clbench.core.errors import InputError, unknown_name
-from clbench.core.options import Option, options_of, validate
+from clbench.core.options import Option, options_of, short_names, validate
 from clbench.core.settings import TINY, Operation, Settings
 from clbench.extension import registry
 from clbench.runs.plan import DEFAULT_BENCH, DEFAULT_PLUGIN, read_toml
@@ -92,9 +93,12 @@ class _Reader:
         self.mistakes = mistakes
         self.tuning: Tuning | None = None
         self.is_tuned = False
+        self.files: list[str] = []
+        """The plugins that the study names as `file.py:Class`."""
 
     def variants(self, table: dict[str, Any]) -> Iterator[Variant]:
         self._take_tuning(table)
+        self.files = list(dict.fromkeys(_file_plugins(table)))
         defaults = {"bench": [DEFAULT_BENCH], "model": [TINY], "plugin": [DEFAULT_PLUGIN]}
         top = _within(defaults | {"seed": [0], "observer": []}, self._scope(table, AXES))
         for benches, bench_scope in self._entries("bench", top):
@@ -231,11 +235,23 @@ class _Reader:
                 elif name in SETTINGS:
                     raise InputError(f"{key} cannot be tuned; only {', '.join(TUNABLE)} can")
                 elif declared is None and isinstance(value, Mapping):
-                    found |= self._candidates(value, key, options_of(registry.find("plugin", key)))
+                    for plugin in self._plugins_called(key):
+                        found |= self._candidates(
+                            value, plugin, options_of(registry.find("plugin", plugin))
+                        )
                 else:
                     own = options_of(Tuning) if declared is None else ()
                     raise unknown_name("option", key, [*options, *own], owner)
         return found
+
+    def _plugins_called(self, name: str) -> list[str]:
+        """A plugin in a file goes by its class too, and by any spelling of its path."""
+        (wanted,) = short_names([name])
+        found = [f for f in self.files if wanted in (*short_names([f]), f.rpartition(":")[2])]
+        if not found and ".py" not in name and name not in registry.installed("plugin"):
+            classes = [file.rpartition(":")[2] for file in self.files]
+            raise unknown_name("plugin", name, [*registry.installed("plugin"), *classes])
+        return found or [name]
 
     def _spread(self, option: Option, value: object, label: str) -> list[Any]:
         if isinstance(value, Mapping):
@@ -255,6 +271,19 @@ class _Reader:
 def _keys(axes: tuple[str, ...]) -> list[str]:
     flags = [name for name in (*SETTINGS, *OPERATION) if name not in ("model", "out")]
     return [*axes, *flags, "observer", "tuning"]
+
+
+def _file_plugins(value: object, under_plugins: bool = False) -> Iterator[str]:
+    if isinstance(value, Mapping):
+        for key, item in value.items():
+            yield from _file_plugins(
+                item, _spelled(key) == "plugin" or (under_plugins and key == "name")
+            )
+    elif isinstance(value, list):
+        for item in value:
+            yield from _file_plugins(item, under_plugins)
+    elif under_plugins and (found := re.match(r".+?\.py:\w+", str(value).strip())):
+        yield found[0]
 
 
 def _spelled(key: str) -> str:

@@ -122,7 +122,7 @@ class Sweep:
         if outcome.state == "diverged" and is_trial:
             write_text(job.folder / DIVERGED_FILE, outcome.message)
             return "diverged, which counts as a trial"
-        message = outcome.message or "a signal stopped it at a checkpoint"
+        message = outcome.message or "a signal stopped it"
         self.failures.append(f"{(job.folder / LOG_FILE).relative_to(self.expanded.out)}: {message}")
         return f"failed: {message}"
 

@@ -52,7 +52,7 @@ class CurriculumRun:
         self.settings, self.operation, self.folder = settings, operation, folder
         self.network, self.encoder, self.progress = network, encoder, progress
         self.levels = curriculum.train_stream
-        self.state = state = RunState(evidence={p.name: [{} for _ in self.levels] for p in plugins})
+        self.state = state = RunState(evidence={p.key: [{} for _ in self.levels] for p in plugins})
         self.meter = meter = Meter(network)
         batcher = gradients.MicroBatcher(
             network, settings.micro_batch_tokens, settings.micro_batch_size
@@ -108,7 +108,7 @@ class CurriculumRun:
             if checkpoint:
                 self.checkpoints.save()
         state.label, state.steps = self._label(), state.step
-        seed_globals(self.settings.seed, phase, level)
+        seed_globals(self.network.device, self.settings.seed, phase, level)
         return True
 
     @contextmanager
@@ -143,7 +143,7 @@ class CurriculumRun:
         return Optimizer(parameters, self.settings, state.moments, scales)
 
     def enter_step(self, step: int) -> None:
-        seed_globals(self.settings.seed, "update", self.state.level, step)
+        seed_globals(self.network.device, self.settings.seed, "update", self.state.level, step)
 
     def finish_step(self, **figures: float) -> None:
         state, logged = self.state, self.plugins.take_logged(average=True)

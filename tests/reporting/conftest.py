@@ -52,6 +52,7 @@ def build_record(plugins, flags, seconds, stored, provenance, settings):
             "data_source": {},
             "data_fingerprint": "data",
             "test_fingerprints": [f"items of {level}" for level in levels],
+            "training_version": "1",
             "grader_version": "1",
             "plugin_fingerprints": ["source" for _ in plugins],
             "defaults": {},

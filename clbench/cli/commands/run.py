@@ -59,7 +59,7 @@ def command(plugin: tuple[str, ...], dry_run: bool, devices: int | None, **flags
         announce(plan)
         needs = launch.estimate(devices)
         if console.is_leading_rank():
-            print_estimate(launch.identity["config"], needs, launch.folder.path)
+            print_estimate(launch.identity.config, needs, launch.folder.path)
         try:
             check_memory(plan, needs, launch.ranks)
         except InputError as error:

@@ -1,7 +1,8 @@
 """Keeping freed host memory for the next tensor.
 
 glibc hands large blocks back to the kernel as soon as they are freed, and every pass then faults
-the same pages in again. On a CPU that is about a quarter of a backward pass.
+the same pages in again. On a CPU that is about a quarter of a backward pass. Tuning glibc cannot
+be wholly undone, so it is done only in a process that is clbench's own.
 """
 
 import ctypes
@@ -12,6 +13,8 @@ from contextlib import contextmanager
 from functools import cache
 
 import torch
+
+from clbench.core.process import is_ours
 
 # mallopt's parameters.
 TRIM_THRESHOLD, MMAP_THRESHOLD, MMAP_MAX = -1, -3, -4
@@ -27,7 +30,7 @@ def recycling(device: torch.device) -> Iterator[None]:
     tuned_by_user = "glibc.malloc" in os.environ.get("GLIBC_TUNABLES", "") or any(
         name in os.environ for name in USER_SETTINGS
     )
-    libc = _glibc()
+    libc = _glibc() if is_ours() else None
     if device.type != "cpu" or tuned_by_user or libc is None:
         yield
         return
@@ -43,7 +46,7 @@ def recycling(device: torch.device) -> Iterator[None]:
 
 def release() -> None:
     """Hand the kept memory back, before work with tensors of other sizes."""
-    if libc := _glibc():
+    if is_ours() and (libc := _glibc()):
         libc.malloc_trim(0)
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from clbench.core.errors import InputError, unknown_name
 from clbench.core.record import Sample
-from clbench.reporting.analysis.methods import full_labels, method_of
+from clbench.reporting.analysis.methods import full_labels, methods_of
 from clbench.reporting.analysis.runs import Run
 from clbench.reporting.analysis.samples import read_samples, stage_of
 
@@ -75,7 +75,7 @@ def find_cases(run: Run, other: Run | None, limit: int | None, level: str | None
     ours = _samples(run, lost[:limit])
     theirs = _samples(other, lost[:limit]) if other else {}
     runs = [run, other] if other else [run]
-    labels = full_labels([method_of(each) for each in runs])
+    labels = full_labels(list(methods_of(runs).values()))
     titles = [f"{label} (seed {each.seed})" for label, each in zip(labels, runs, strict=True)]
     return Cases(
         run=titles[0],

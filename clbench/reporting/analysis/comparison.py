@@ -6,6 +6,7 @@ from pathlib import Path
 
 from clbench.core.errors import InputError
 from clbench.reporting.analysis.groups import Group, MethodRow, group_runs
+from clbench.reporting.analysis.methods import methods_of
 from clbench.reporting.analysis.protocol import describe_difference
 from clbench.reporting.analysis.runs import Run
 from clbench.reporting.analysis.statistics import ALPHA, Estimate, difference, holm
@@ -54,9 +55,10 @@ def compare(
 
 def two_sides(ours: Sequence[Run], theirs: Sequence[Run]) -> tuple[list[Choice], list[Choice]]:
     """The rows of each side, from its own runs alone, so that one method can meet itself."""
-    apart = group_runs(ours), group_runs(theirs)
+    methods = methods_of([*ours, *theirs])
+    apart = group_runs(ours, methods), group_runs(theirs, methods)
     sides: tuple[list[Choice], list[Choice]] = [], []
-    for whole in group_runs([*ours, *theirs]):
+    for whole in group_runs([*ours, *theirs], methods):
         labels = {row.method.identity(): row.label for row in whole.rows if row.method}
         parts = [[group for group in side if group.protocol == whole.protocol] for side in apart]
         shared = replace(whole, notes=[n for part in parts for group in part for n in group.notes])

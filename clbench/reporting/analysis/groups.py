@@ -2,9 +2,10 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from pathlib import PureWindowsPath
 from typing import TypeVar
 
 from clbench.core.errors import InputError, unknown_name
@@ -13,8 +14,9 @@ from clbench.core.values import value_text
 from clbench.reporting.analysis.methods import (
     UNTRAINED,
     Method,
+    declared_code,
     full_labels,
-    method_of,
+    methods_of,
     short_labels,
 )
 from clbench.reporting.analysis.protocol import (
@@ -79,10 +81,13 @@ class Group:
         return f"{title} ({self.variant})" if self.variant else title
 
 
-def group_runs(runs: Iterable[Run]) -> list[Group]:
+def group_runs(runs: Iterable[Run], methods: Mapping[Run, Method] | None = None) -> list[Group]:
     """The result does not depend on the order of `runs`."""
     ordered = sorted(runs, key=lambda run: (run.seed, str(run.file)))
-    groups = [_group(same) for same in gather(ordered, lambda run: digest(protocol_of(run)))]
+    methods = methods or methods_of(ordered)
+    groups = [
+        _group(same, methods) for same in gather(ordered, lambda run: digest(protocol_of(run)))
+    ]
     named = []
     for alike in gather(groups, lambda group: group.title):
         keys = distinguishing([group.protocol for group in alike])
@@ -126,12 +131,15 @@ def slug(text: str) -> str:
     return re.sub(r"[^a-z0-9.]+", "-", text.lower())[:80].strip("-.") or "unnamed"
 
 
-def _group(runs: list[Run]) -> Group:
+def _group(runs: list[Run], methods: Mapping[Run, Method]) -> Group:
     notes: list[str] = []
-    methods = {run: method_of(run) for run in runs}
     by_method = gather(runs, lambda run: methods[run].identity())
     merged = [
-        replace(methods[same[0]], given=frozenset().union(*(methods[run].given for run in same)))
+        replace(
+            methods[same[0]],
+            plugins=min((methods[run].plugins for run in same), key=_length),
+            given=frozenset().union(*(methods[run].given for run in same)),
+        )
         for same in by_method
     ]
     labels = zip(full_labels(merged), short_labels(merged), strict=True)
@@ -140,10 +148,21 @@ def _group(runs: list[Run]) -> Group:
         for (label, short), method, same in zip(labels, merged, by_method, strict=True)
     ]
     rows.sort(key=lambda row: row.label)
+    notes += [
+        f"The runs of {row.label} declare one version, but their code differs. "
+        "If it changes the results, raise the plugin's version and run them again."
+        for row in rows
+        if len({tuple(declared_code(run)) for run in row.runs}) > 1
+    ]
     counted = [run for row in rows for run in row.runs]
     model = min(map(model_name, counted))
     untrained = _untrained(counted, notes)
     return Group(protocol_of(runs[0]), model, rows, untrained, _own_order(counted), notes=notes)
+
+
+def _length(names: tuple[str, ...]) -> tuple[int, tuple[str, ...]]:
+    """Of the ways that a row's paths were typed, the shortest labels it."""
+    return sum(map(len, names)), names
 
 
 def _one_per_seed(runs: list[Run], notes: list[str]) -> list[Run]:
@@ -183,12 +202,17 @@ def _matches(row: MethodRow, wanted: str) -> bool:
     words = [word for word in _SEPARATORS.split(wanted) if word]
     pairs = [word.split("=", 1) for word in words if "=" in word]
     head = row.method.label(()).split(" order=")[0]
-    if [word for word in words if "=" not in word] != _SEPARATORS.split(head):
+    names = [word for word in words if "=" not in word]
+    if _without_folders(names) != _without_folders(_SEPARATORS.split(head)):
         return False
     if row.method.order != "forward" and all(name != "order" for name, _ in pairs):
         return False
     values = [(knob.name, _number(value_text(v))) for knob, v in row.method.knobs.items()]
     return all((name, _number(text)) in values for name, text in pairs)
+
+
+def _without_folders(words: list[str]) -> list[str]:
+    return [PureWindowsPath(word).name for word in words]
 
 
 def _number(text: str) -> float | str:

@@ -3,9 +3,11 @@
 from collections import defaultdict
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, fields
+from itertools import zip_longest
 from typing import Any, NamedTuple
 
 from clbench.core.hashing import digest
+from clbench.core.options import short_names
 from clbench.core.settings import Settings
 from clbench.core.values import value_text
 from clbench.reporting.analysis.protocol import BUDGET, EVALUATION, differing
@@ -67,7 +69,7 @@ class Method:
 
     def identity(self, without: Knob | None = None) -> str:
         knobs = {str(knob): _plain(value) for knob, value in self.knobs.items() if knob != without}
-        return digest(self.plugins, knobs)
+        return digest(short_names(self.plugins), knobs)
 
     def label(self, shown: Collection[Knob]) -> str:
         """Such as `ewc:gamma=1000+replay lr=0.001`."""
@@ -89,23 +91,62 @@ class Method:
         return " ".join(words + pairs(None))
 
 
-def method_of(run: Run) -> Method:
-    sources = run.record["provenance"]["plugin_fingerprints"]
-    active = [
-        (plugin, source)
-        for plugin, source in zip(run.config["plugins"], sources, strict=True)
-        if not plugin["observer"] and plugin["name"] != VANILLA
+def methods_of(runs: Sequence[Run]) -> dict[Run, Method]:
+    """A method is its plugins' names, versions and options, and the settings of its training.
+
+    Newer records explain older ones. They give the default of an option that came later, and
+    the hash that a plugin's code has now.
+    """
+    defaults: dict[tuple[str, str], dict[str, Any]] = defaultdict(dict)
+    hashes: dict[str | None, set[str]] = defaultdict(set)
+    for plugin in (plugin for run in runs for plugin in _plugins(run)):
+        defaults[plugin["key"], plugin["source"]].update(plugin.get("defaults", {}))
+        hashes[plugin["text"]].add(plugin["source"])
+    methods = {}
+    for run in runs:
+        plugins, knobs, sources = _plugins(run), dict[Knob, Any](), []
+        for index, plugin in enumerate(plugins):
+            newer = hashes.get(plugin["source"], ())
+            sources.append(min(newer) if len(newer) == 1 else plugin["source"])
+            options = defaults[plugin["key"], sources[-1]] | plugin["options"]
+            knobs |= {Knob(index, name): options[name] for name in (*plugin["options"], *options)}
+        knobs |= {
+            Knob(None, name): run.config.get(name, usual) for name, usual in _DEFAULTS.items()
+        }
+        knobs[SOURCE] = "+".join(s if s.startswith("v") else s[:8] for s in sources)
+        given = (
+            Knob(index, name) for index, plugin in enumerate(plugins) for name in plugin["given"]
+        )
+        methods[run] = Method(tuple(plugin["name"] for plugin in plugins), knobs, frozenset(given))
+    return methods
+
+
+def declared_code(run: Run) -> list[str]:
+    """The fingerprints of the plugins that a row knows by their declared version."""
+    return [plugin["code"] for plugin in _plugins(run) if plugin.get("version")]
+
+
+def _plugins(run: Run) -> list[dict[str, Any]]:
+    """Those that act. A `source` is the declared version, or else the hash of the code."""
+    provenance, plugins = run.record["provenance"], run.config["plugins"]
+    keys = short_names(plugin["name"] for plugin in plugins)
+    found = zip_longest(
+        plugins,
+        keys,
+        provenance["plugin_fingerprints"],
+        provenance.get("plugin_texts", [])[: len(plugins)],
+    )
+    return [
+        plugin
+        | {
+            "key": key,
+            "code": code,
+            "text": text,
+            "source": f"v{version}" if (version := plugin.get("version")) else code,
+        }
+        for plugin, key, code, text in found
+        if not plugin["observer"] and key != VANILLA
     ]
-    plugins = [plugin for plugin, _ in active]
-    knobs = {
-        Knob(index, name): value
-        for index, plugin in enumerate(plugins)
-        for name, value in plugin["options"].items()
-    }
-    knobs |= {Knob(None, name): run.config.get(name, usual) for name, usual in _DEFAULTS.items()}
-    knobs[SOURCE] = "+".join(source[:8] for _, source in active)
-    given = (Knob(index, name) for index, plugin in enumerate(plugins) for name in plugin["given"])
-    return Method(tuple(plugin["name"] for plugin in plugins), knobs, frozenset(given))
 
 
 def full_labels(methods: Sequence[Method]) -> list[str]:

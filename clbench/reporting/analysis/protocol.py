@@ -12,7 +12,13 @@ Protocol = dict[str, Any]
 
 BUDGET = ("epochs", "batch_size", "limit_train", "max_length")
 EVALUATION = ("split", "limit_test", "prompt", "max_new_tokens", "scoring")
-_PROVENANCE = ("model_fingerprint", "data_version", "data_fingerprint", "grader_version")
+_PROVENANCE = (
+    "model_fingerprint",
+    "data_version",
+    "data_fingerprint",
+    "training_version",
+    "grader_version",
+)
 _LONGEST_VALUE = 40
 
 
@@ -22,7 +28,7 @@ def protocol_of(run: Run) -> Protocol:
     sizes = dict(zip(run.levels, run.record["test_sizes"], strict=True))
     return {
         "bench": run.config["bench"],
-        **{key: provenance[key] for key in _PROVENANCE},
+        **{key: provenance.get(key) for key in _PROVENANCE},
         **{key: run.config.get(key) for key in (*BUDGET, *EVALUATION)},
         "test_items": {
             name: {"count": sizes[name], "fingerprint": fingerprint}

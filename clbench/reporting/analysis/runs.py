@@ -6,7 +6,7 @@ import os
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NotRequired
 
 import numpy as np
 import pydantic
@@ -14,10 +14,12 @@ from numpy.typing import NDArray
 from typing_extensions import TypedDict
 
 from clbench.core.errors import InputError
-from clbench.core.metrics import compute_metrics
+from clbench.core.metrics import Metrics, compute_metrics
+from clbench.core.migration import current_record
 from clbench.core.record import RESULT_FILE, SAMPLES_FILE, STARTED_FILE, Record, read_record
 
 _TOLERANCE = 1e-9
+_IN_EVERY_RECORD = ("FP", "AP", "Forget", "ACC", "BWT", "FWT", "FP_untrained", "ACC_untrained")
 
 
 class _Plugin(TypedDict):
@@ -25,6 +27,8 @@ class _Plugin(TypedDict):
     options: dict[str, Any]
     given: list[str]
     observer: bool
+    version: NotRequired[str | None]
+    defaults: NotRequired[dict[str, Any]]
 
 
 class _Config(TypedDict):
@@ -46,7 +50,9 @@ _CONFIG = pydantic.TypeAdapter(_Config)
 @dataclass(frozen=True, eq=False)
 class Run:
     file: Path
+    stored: Record
     record: Record
+    """The same in today's format, with the metrics that are newer than it."""
     correct: dict[str, NDArray[np.bool_]]
     """By level name, in training order: (stages, items), where stage 0 is the untrained model."""
 
@@ -123,8 +129,9 @@ def record_file(path: Path) -> Path:
 def as_run(record: Record, file: Path) -> Run:
     try:
         _check_shape(record)
-        run = Run(file, record, _unpack(record))
-        _check_figures(run)
+        correct = _unpack(record)
+        metrics = _checked_metrics(record, correct)
+        run = Run(file, record, {**current_record(record), "metrics": metrics}, correct)
     except pydantic.ValidationError as error:
         first = error.errors()[0]
         place = ".".join(map(str, ("config", *first["loc"])))
@@ -191,19 +198,22 @@ def unpack_bits(packed: str, count: int) -> NDArray[np.bool_]:
     return bits[:count]
 
 
-def _check_figures(run: Run) -> None:
-    record = run.record
-    untrained, *accuracy = np.array([c.mean(axis=1) for c in run.correct.values()]).T.tolist()
+def _checked_metrics(record: Record, correct: dict[str, NDArray[np.bool_]]) -> Metrics:
+    untrained, *accuracy = np.array([c.mean(axis=1) for c in correct.values()]).T.tolist()
     for level, value in enumerate(untrained):
         _check_figure(f"accuracy_untrained[{level}]", record["accuracy_untrained"][level], value)
     for stage, row in enumerate(accuracy):
         for level, value in enumerate(row):
             _check_figure(f"accuracy[{stage}][{level}]", record["accuracy"][stage][level], value)
-    metrics = compute_metrics(accuracy, untrained, record["test_sizes"], joint=run.config["joint"])
+    metrics = compute_metrics(
+        accuracy, untrained, record["test_sizes"], joint=record["config"]["joint"]
+    )
     for name, metric in metrics.items():
-        if name not in record["metrics"]:
+        if name in record["metrics"]:
+            _check_figure(f"metrics.{name}", record["metrics"][name], metric)
+        elif name in _IN_EVERY_RECORD:
             raise ValueError(f"metrics.{name} is missing")
-        _check_figure(f"metrics.{name}", record["metrics"][name], metric)
+    return metrics | record["metrics"]
 
 
 def _check_figure(name: str, stated: float | None, computed: float | None) -> None:

@@ -7,7 +7,7 @@ from typing import Any
 from clbench.core.errors import InputError
 from clbench.core.record import Sample
 from clbench.grading import GRADER_VERSION, Grader
-from clbench.reporting.analysis.methods import method_of
+from clbench.reporting.analysis.methods import methods_of
 from clbench.reporting.analysis.protocol import describe_difference, differing, protocol_of
 from clbench.reporting.analysis.runs import Run
 from clbench.reporting.analysis.samples import read_samples, stage_of
@@ -46,7 +46,7 @@ def rerun_faults(run: Run, again: Run) -> list[str]:
     was, now = (each.record["metrics"]["ACC"] for each in (run, again))
     provenances: list[Mapping[str, Any]] = [each.record["provenance"] for each in (run, again)]
     causes = [key for key in differing(provenances) if key in ("versions", "hardware", "decoder")]
-    if method_of(run).identity() != method_of(again).identity():
+    if len({method.identity() for method in methods_of([run, again]).values()}) > 1:
         causes.append("the method's source or options")
     return [
         f"{run.file}: {changed:,} of {total:,} verdicts differ in the rerun, "

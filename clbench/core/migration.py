@@ -1,0 +1,83 @@
+"""Reading what format 1 stored as today's format. Records are sealed, so no file is rewritten."""
+
+from collections.abc import Mapping
+from typing import Any, cast
+
+from clbench.core.options import short_names
+from clbench.core.record import RELEASED, Record
+
+# Format 1 knew plugins by a hash of their files' text. These are version 1 of the built-ins.
+_VERSION_1 = {
+    "agem": "2f12958e8bddda49",
+    "average": "eab0e6f32a3bfad1",
+    "derpp": "84cdd15b798b5e3b",
+    "ewc": "715d76b0ddfdd39e",
+    "ivewc": "aa517c1fbb6fb306",
+    "l2sp": "df048c0be0e2795f",
+    "lwf": "6db92da8a82870bc",
+    "olora": "cdd2cfb76f59c8d3",
+    "replay": "11518367e1173489",
+    "si": "283cee2585eb7c2a",
+    "upgd": "b90dd6f3fe68ccce",
+    "vanilla": "bee761618df16eea",
+}
+
+
+def current_record(record: Record) -> Record:
+    if record["format"] > 1:
+        return record
+    plugins, fingerprints = [], []
+    texts = record["provenance"]["plugin_fingerprints"]
+    for plugin, text in zip(record["config"]["plugins"], texts, strict=True):
+        is_built_in = _VERSION_1.get(plugin["name"]) == text
+        plugins.append(plugin | {"version": "1" if is_built_in else None})
+        fingerprints.append(RELEASED if is_built_in else text)
+    provenance = current_protocol(record["provenance"], 1) | {"plugin_fingerprints": fingerprints}
+    config = record["config"] | {"plugins": plugins}
+    return cast(Record, {**record, "config": config, "provenance": provenance})
+
+
+def current_protocol(protocol: Mapping[str, Any], version: int) -> dict[str, Any]:
+    """Format 1 had the libraries in the grader's version, after a plus sign."""
+    if version > 1:
+        return dict(protocol)
+    rules = str(protocol.get("grader_version")).partition("+")[0]
+    return {**protocol, "training_version": "1", "grader_version": rules}
+
+
+def current_content(started: Mapping[str, Any]) -> dict[str, Any]:
+    """The `content` of a `run.json`. Format 1 hashed only plugins that are not built in."""
+    content = dict(started["content"])
+    if started["format"] > 1:
+        return content
+    content["the training version"] = "1"
+    names = [plugin["name"] for plugin in started["config"]["plugins"]]
+    for name, key in zip(names, short_names(names), strict=True):
+        if text := content.pop(f"the source of {name}", None):
+            content[f"the text of {key}"] = text
+        else:
+            content |= {f"the code of {key}": RELEASED, f"the version of {key}": "1"}
+    return content
+
+
+def current_checkpoint(core: dict[str, Any], packed_plugins: list[Any]) -> dict[str, Any]:
+    """Update format 1's `core` in place, and return the plugins' parts by their keys.
+
+    It had them in command-line order, and elsewhere under their names as typed.
+    """
+    state = core["state"]
+    keys = dict(zip(state["evidence"], short_names(state["evidence"]), strict=True))
+    state |= {"moments": core["moments"] or [], "warnings": core["warnings"]}
+    for part in ("evidence", "running_means", "state_bytes"):
+        state[part] = {keys[name]: value for name, value in state[part].items()}
+    return dict(zip(keys.values(), packed_plugins, strict=True))
+
+
+def current_cost(cost: dict[str, Any]) -> dict[str, Any]:
+    """A meter's totals, whose accounts format 1 named after the plugins as typed."""
+    for part in ("seconds", "tokens"):
+        accounts = [name.partition(" ") for name in cost[part]]
+        keys = short_names(name for _, _, name in accounts if name)
+        names = [f"{kind} {keys.pop(0)}" if name else kind for kind, _, name in accounts]
+        cost[part] = dict(zip(names, cost[part].values(), strict=True))
+    return cost
