@@ -17,6 +17,7 @@ class AGEM:
 
     memory: list[Example] = field(default_factory=list, init=False)
 
+    version = 1
     idle_on_first_level = True
     buffers = 1
     buffers_between_levels = 0

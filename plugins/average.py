@@ -18,6 +18,7 @@ class Average:
 
     previous: Vector = field(default_factory=dict, init=False)
 
+    version = 1
     buffers = 1
 
     @hookimpl

@@ -28,6 +28,7 @@ class DERPP:
     """Logits and their places in the vocabulary, both [tokens, k]."""
     seen: int = field(default=0, init=False)
 
+    version = 1
     idle_on_first_level = True
     buffers = 1
     buffers_between_levels = 0

@@ -88,5 +88,7 @@ class EWC(Consolidation):
 
     samples: int | None = option(None, "Examples for the Fisher; the whole level if none.", ge=1)
 
+    version = 1
+
     def fisher_examples(self, experience: Experience, learner: Learner) -> Sequence[Example]:
         return learner.sample(experience.dataset, self.samples)

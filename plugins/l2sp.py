@@ -19,6 +19,7 @@ class L2SP:
 
     anchor: Vector = field(default_factory=dict, init=False)
 
+    version = 1
     idle_on_first_level = True
     buffers = 1
 

@@ -21,6 +21,7 @@ class LwF:
 
     teacher: Vector = field(default_factory=dict, init=False)
 
+    version = 1
     idle_on_first_level = True
     buffers = 1
 

@@ -20,6 +20,7 @@ class OLoRA:
     earlier: list[Vector] = field(default_factory=list, init=False)
     """The A matrices of each finished level."""
 
+    version = 1
     idle_on_first_level = True
     buffers = 2  # About half a vector for each finished level.
 

@@ -25,6 +25,8 @@ class Replay(Selection):
 
     memory: list[Example] = field(default_factory=list, init=False)
 
+    version = 1
+
     @property
     def buffers_between_levels(self) -> int:
         return 5 if self.select == "influence" else 0

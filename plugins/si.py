@@ -25,6 +25,7 @@ class SI:
     path: Vector = field(default_factory=dict, init=False)
     before_step: list[Vector] = field(default_factory=list, init=False)
 
+    version = 1
     buffers = 5
     buffers_between_levels = 3
 

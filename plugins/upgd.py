@@ -25,6 +25,7 @@ class UPGD:
     utility: Vector = field(default_factory=dict, init=False)
     updates: int = field(default=0, init=False)
 
+    version = 1
     buffers = 1
     buffers_between_levels = 0
 

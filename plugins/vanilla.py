@@ -6,3 +6,5 @@ from dataclasses import dataclass
 @dataclass(kw_only=True)
 class Vanilla:
     """No mitigation."""
+
+    version = 1

@@ -11,6 +11,8 @@ from clbench import option
 
 from .tracking import Tracker
 
+REPORTING = "WANDB_ERROR_REPORTING"  # Its telemetry obeys this too.
+
 
 @dataclass(kw_only=True)
 class WandB(Tracker):
@@ -24,7 +26,8 @@ class WandB(Tracker):
     library = "wandb"
 
     def open(self, folder: Path) -> Any:
-        os.environ["WANDB_ERROR_REPORTING"] = "false"  # Its telemetry obeys this too.
+        self.usual_reporting = os.environ.get(REPORTING)
+        os.environ[REPORTING] = "false"
         import wandb
 
         run = wandb.init(
@@ -58,6 +61,9 @@ class WandB(Tracker):
 
     def close(self, *, finished: bool) -> None:
         self.sink.finish(exit_code=0 if finished else 1)
+        del os.environ[REPORTING]
+        if self.usual_reporting is not None:
+            os.environ[REPORTING] = self.usual_reporting
 
 
 def _run_id(file: Path) -> str:

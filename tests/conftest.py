@@ -15,6 +15,12 @@ from clbench.core.progress import Progress
 ROOT = Path(__file__).parent.parent
 
 
+def pytest_addoption(parser):
+    parser.addoption(
+        "--rewrite-golden", action="store_true", help="record the built-in methods as they are now"
+    )
+
+
 @pytest.fixture(autouse=True)
 def isolated(tmp_path, monkeypatch):
     """Run each test in its own folder, with its own cache."""
@@ -235,7 +241,7 @@ def small_run(small_model, curriculum):
         defaults = {"model": small_model, "lr": 1e-2, "batch_size": 4, "device": "cpu"}
         settings = defaults | {"out": f"run-{next(numbers)}", "save": "none"} | settings
         record = clbench.run([*plugins, watcher] if spy else list(plugins), bench, **settings)
-        return SimpleNamespace(record=record, folder=Path(settings["out"]), **vars(watcher))
+        return SimpleNamespace(record=record, folder=Path(settings["out"] or "runs"), **vars(watcher))
 
     return run
 

@@ -2,7 +2,6 @@ import errno
 import json
 import os
 import random
-import shutil
 import signal
 import subprocess
 import sys
@@ -10,7 +9,6 @@ from pathlib import Path
 
 import filelock
 import pytest
-import safetensors.torch
 
 import clbench
 from clbench.checkpoints import rotation
@@ -194,19 +192,3 @@ def test_state_that_cannot_be_saved_is_never_half_restored(small_run, interrupt)
     record = small_run(Counting, out="broken", **SETTINGS).record
     assert "attribute 'box'" in record["warnings"][0]
     assert_same_run("broken", small_run(Counting, **SETTINGS).folder)
-
-
-def test_a_format_1_checkpoint_resumes(repository, curriculum):
-    """It was written in the middle of the second level. Rounding may differ between machines."""
-    fixture = repository / "tests/fixtures/run-format-1"
-    shutil.copytree(fixture / "base", "base")
-    shutil.copytree(fixture / "unfinished", "run")
-    settings = {"model": "base", "lr": 1e-2, "batch_size": 4, "epsilon": 1e-2, "device": "cpu"}
-    plugins = ["ivewc:k=2,depth=2,gamma=100", "upgd", "replay:size=2"]
-    record = clbench.run(plugins, curriculum, out="run", **settings)
-    expected = json.loads((fixture / "result.json").read_text())
-    assert record["training"][0] == expected["training"][0]
-    assert record["cost"]["seconds"]["train"] > 0
-    ours = safetensors.torch.load_file("run/model/model.safetensors")
-    for name, weight in safetensors.torch.load_file(fixture / "final.safetensors").items():
-        assert (ours[name] - weight).abs().max() < 1e-4

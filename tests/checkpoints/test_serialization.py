@@ -64,5 +64,5 @@ def test_generators_go_on_where_they_were():
 
 
 def test_other_objects_are_refused():
-    with pytest.raises(Unsavable, match="Linear"):
-        Packer().pack({"teacher": torch.nn.Linear(1, 1)})
+    with pytest.raises(Unsavable, match="a range_iterator cannot"):
+        Packer().pack({"batches": iter(range(3))})

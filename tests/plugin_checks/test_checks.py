@@ -87,9 +87,9 @@ FAULTS = {
         ["state is not saved", "the global ANCHOR"],
     ),
     "state of a type that cannot be saved": (
-        pull(keep="self.anchor, self.layer = learner.snapshot(), torch.nn.Identity()"),
+        pull(keep="self.anchor, self.layer = learner.snapshot(), iter(range(3))"),
         "resume",
-        ["state is not saved", "'layer'", "Identity"],
+        ["state is not saved", "'layer'", "range_iterator"],
     ),
     "unseeded generator": (
         pull(rate="random.Random().random()"),

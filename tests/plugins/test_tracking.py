@@ -81,6 +81,7 @@ def test_wandb_stays_offline_whatever_the_environment_says(monkeypatch, tmp_path
         monkeypatch.setenv("WANDB_MODE", "online")
         monkeypatch.setenv("WANDB_ERROR_REPORTING", "true")
         record = run("wandb:project=mine")
+        assert os.environ["WANDB_ERROR_REPORTING"] == "true"
         wandb.teardown()
         server.setblocking(False)
         with pytest.raises(BlockingIOError):

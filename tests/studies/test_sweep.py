@@ -124,3 +124,13 @@ def test_workers_share_the_visible_gpus(monkeypatch):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "5,3")
     assert gpus_to_share({"auto"}, 2) == ["5", "3"]
     assert gpus_to_share({"cpu"}, 2) == gpus_to_share({"cuda:1"}, 2) == []
+
+
+def test_a_comment_lets_a_sweep_go_on_and_an_edit_does_not(probed, home, started):
+    first = sweep(probed(), "out")
+    source = (home / "probe.py").read_text()
+    (home / "probe.py").write_text(f"# A remark.\n{source}")
+    assert (sweep(probed(), "out"), len(started)) == (first, 2)
+    (home / "probe.py").write_text(source.replace("(1, 0)", "(1, 1)"))
+    with pytest.raises(InputError, match=r"the code of probe\.py:Probe was"):
+        sweep(probed(), "out")

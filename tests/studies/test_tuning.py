@@ -96,3 +96,15 @@ def test_a_failed_trial_holds_back_only_its_method(study, home, started):
 def test_unfair_or_faulty_tuning_is_refused(study, text, message):
     with pytest.raises(InputError, match=message):
         sweep(study(text), "out")
+
+
+@pytest.mark.parametrize("key", ["Mine", '"mine.py:Mine"'])
+def test_a_file_plugin_is_tuned_by_its_class(study, home, key):
+    (home / "mine.py").write_text(
+        "import dataclasses\n@dataclasses.dataclass\nclass Mine:\n    size: int = 1"
+    )
+    file = study(
+        f"{TWO_RATES}[tuning.{key}]\nsize = [2, 4]", plugins=["vanilla", ["./mine.py:Mine", "ewc"]]
+    )
+    _, mine = ExpandedStudy(file, None, dry=True, local=True).searches
+    assert sorted(jobs[0].request["plugin"][0]["size"] for _, jobs in mine.trials) == [2, 4]

@@ -12,6 +12,11 @@ pytestmark = pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="needs
 SIZE = 400 << 20
 
 
+@pytest.fixture(autouse=True)
+def our_process(monkeypatch):
+    monkeypatch.setattr("clbench.core.process._is_ours", True)
+
+
 def growth_from_a_freed_tensor():
     before = psutil.Process().memory_info().rss
     torch.ones(SIZE, dtype=torch.uint8)

@@ -12,6 +12,7 @@ def labels(lines):
         {"provenance": {"data_fingerprint": "other"}},
         {"provenance": {"model_fingerprint": "other"}},
         {"provenance": {"grader_version": "2"}},
+        {"provenance": {"training_version": "2"}},
         {"provenance": {"test_fingerprints": ["x", "y", "z"]}},
         {"prompt": "Solve {problem}"},
         {"scoring": "exact"},
@@ -79,3 +80,13 @@ def test_methods_are_chosen_by_name_or_value(cli, as_json, study, write_run):
     assert labels(as_json("table", study, "--method", "ewc:gamma=1e+3")) == ["ewc:gamma=1000"]
     assert labels(as_json("table", study, "--method", "vanilla")) == ["vanilla"]
     assert "Did you mean 'replay'" in cli("table", study, "--method", "replya").err
+
+
+def test_library_versions_split_no_table(as_json, write_run, edit):
+    write_run(provenance={"versions": {"sympy": "1.15.0"}})
+    for seed in (1, 2):
+        old = write_run(
+            seed=seed, provenance={"grader_version": f"1+math-verify-0.9+sympy-1.14.{seed}"}
+        )
+        edit(old, lambda record: record.update(format=1))
+    assert [line["seeds"] for line in as_json("table", "runs")] == [3, 0]
