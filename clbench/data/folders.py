@@ -4,27 +4,25 @@ import re
 from pathlib import Path
 
 from clbench.core.errors import InputError
+from clbench.data import formats
+from clbench.data.arrow_files import is_saved_dataset, saved_splits
 from clbench.data.rows import SPLITS, DataFile, Notes, listed
 
-JSON_SUFFIXES = (".jsonl", ".ndjson", ".json")
-CSV_SUFFIXES = (".csv", ".tsv", ".txt")
-ARROW_SUFFIXES = (".parquet", ".arrow")
-SUFFIXES = JSON_SUFFIXES + CSV_SUFFIXES + ARROW_SUFFIXES
-FORMATS = ".jsonl, .json, .csv, .tsv or .parquet"
-
 # What `datasets` writes beside the data.
-_METADATA = {"dataset_dict.json", "dataset_info.json", "dataset_infos.json", "state.json"}
+_NOT_DATA = re.compile(r"(dataset_dict|dataset_infos?|state)\.json|cache-[0-9a-f]+(_\w+)?\.arrow")
 _DEPTHS = ("*", "*/*", "*/*/*")
+_SECOND_CHOICE = (*formats.COMPRESSED, *formats.EXCEL, ".feather")
 
 
 def files_in(folder: Path, notes: Notes) -> list[DataFile]:
-    """The files nearest the top that are named for a split, or else the folder's only data file."""
-    seen: list[DataFile] = []
-    for pattern in _DEPTHS:
-        found = [_describe(folder, path) for path in sorted(folder.glob(pattern))]
-        seen += [file for file in found if _holds_data(file)]
-        if {"train", "test"} <= {file.split for file in seen}:
-            break
+    """The files nearest the top that are named for a split, or else the folder's only data file.
+
+    A data set that `datasets` saved counts as one file.
+    """
+    if is_saved_dataset(folder):
+        return [DataFile(folder, str(folder), folder.resolve().name)]
+    splits = [_describe(folder, folder / name) for name in sorted(saved_splits(folder))]
+    seen = splits or _without_second_choices(_search(folder), notes)
     chosen = [file for file in seen if file.split] or _only_file(folder, seen)
     _refuse_copies(chosen)
     if len(chosen) > len({file.split for file in chosen}):
@@ -32,6 +30,19 @@ def files_in(folder: Path, notes: Notes) -> list[DataFile]:
     if others := [file.name for file in seen if not file.split and file is not chosen[0]]:
         notes.say(f"Not read, as no train, dev or test is in the name: {listed(others, 6)}.")
     return chosen
+
+
+def _search(folder: Path) -> list[DataFile]:
+    seen: list[DataFile] = []
+    for pattern in _DEPTHS:
+        found = [_describe(folder, path) for path in sorted(folder.glob(pattern))]
+        taken = {file.path for file in seen}
+        seen += [
+            file for file in found if _holds_data(file) and taken.isdisjoint(file.path.parents)
+        ]
+        if {"train", "test"} <= {file.split for file in seen}:
+            break
+    return seen
 
 
 def _describe(folder: Path, path: Path) -> DataFile:
@@ -42,15 +53,31 @@ def _describe(folder: Path, path: Path) -> DataFile:
 
 
 def _holds_data(file: DataFile) -> bool:
-    hidden = any(part.startswith((".", "~$", "__")) for part in file.name.split("/"))
-    suffix = file.path.suffix.lower()
-    known = suffix in SUFFIXES and (suffix != ".txt" or file.split is not None)
-    return known and not hidden and file.path.name not in _METADATA and not file.path.is_dir()
+    if any(part.startswith((".", "~$", "__")) for part in file.name.split("/")):
+        return False
+    if file.path.is_dir():
+        return is_saved_dataset(file.path)
+    suffix = formats.suffix_of(file.path)
+    known = suffix in formats.ALL and (suffix != ".txt" or file.split is not None)
+    return known and not _NOT_DATA.fullmatch(file.path.name)
+
+
+def _without_second_choices(files: list[DataFile], notes: Notes) -> list[DataFile]:
+    """A workbook, archive or Feather file beside a plain one is usually its source or its copy."""
+    second = [file for file in files if file.path.suffix.lower() in _SECOND_CHOICE]
+    covered = {file.split for file in files if file not in second}
+    if covered == {None} and all(file.split != "train" for file in second):
+        covered |= {"dev", "test"}
+    left_out = [file for file in second if file.split in covered]
+    if left_out:
+        names = listed([file.name for file in left_out], 6)
+        notes.say(f"Not read, as the folder has plain files for the same split: {names}.")
+    return [file for file in files if file not in left_out]
 
 
 def _only_file(folder: Path, files: list[DataFile]) -> list[DataFile]:
     if not files:
-        raise InputError(f"the folder {folder} holds no {FORMATS} file")
+        raise InputError(f"the folder {folder} holds no {formats.NAMES} file")
     if len(files) > 1:
         raise InputError(
             f"the folder {folder} holds {listed([file.name for file in files], 6)}; "
@@ -62,6 +89,6 @@ def _only_file(folder: Path, files: list[DataFile]) -> list[DataFile]:
 def _refuse_copies(files: list[DataFile]) -> None:
     by_stem: dict[Path, DataFile] = {}
     for file in files:
-        first = by_stem.setdefault(file.path.with_suffix(""), file)
+        first = by_stem.setdefault(formats.uncompressed(file.path).with_suffix(""), file)
         if first is not file:
             raise InputError(f"{first.label} and {file.label} may hold the same rows; keep one")

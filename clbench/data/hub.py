@@ -9,19 +9,26 @@ import re
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
 from clbench.core.errors import InputError
 from clbench.core.files import write_json
 from clbench.core.hashing import digest
-from clbench.data.rows import SPLITS, DataFile, Notes, listed
+from clbench.data.class_labels import labels_in_features
+from clbench.data.rows import SPLITS, DataFile, Labels, Notes, listed
 
 HUB_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*", re.ASCII)
 
 _TIMEOUT_SECONDS = 10
 _LOCAL_MEND = "To use a copy on disk, give its folder: --data FOLDER"
 
-# The split, the path in the repository and the path on disk, for each file.
-_Listing = list[tuple[str, str, str]]
+
+class _Download(NamedTuple):
+    commit: str
+    listing: list[tuple[str, str, str]]
+    """The split, the path in the repository and the path on disk, for each file."""
+    labels: dict[str, Labels] | None = None
+    """The classes that the data set's card names, by file. An older clbench recorded none."""
 
 
 def fetch(
@@ -30,11 +37,17 @@ def fetch(
     """The commit that `revision` stands for, and its files."""
     # The Hub's clients raise errors of several unrelated families, which vary by version.
     try:
-        commit, listing = _fetch(hub_id, revision, configs, notes)
+        commit, listing, labels = _fetch(hub_id, revision, configs, notes)
     except Exception as error:
         raise InputError(f"{_explain(hub_id, revision, error)}. {_LOCAL_MEND}") from error
     files = [
-        DataFile(Path(path), f"{hub_id}/{name}", name, SPLITS.get(split.lower()))
+        DataFile(
+            Path(path),
+            f"{hub_id}/{name}",
+            name,
+            SPLITS.get(split.lower()),
+            labels=(labels or {}).get(name, {}),
+        )
         for split, name, path in listing
     ]
     splits = sorted({split for split, _, _ in listing})
@@ -47,9 +60,7 @@ def fetch(
     return commit, [file for file in files if file.split]
 
 
-def _fetch(
-    hub_id: str, revision: str | None, configs: Sequence[str], notes: Notes
-) -> tuple[str, _Listing]:
+def _fetch(hub_id: str, revision: str | None, configs: Sequence[str], notes: Notes) -> _Download:
     from huggingface_hub import HfApi
 
     try:
@@ -58,21 +69,23 @@ def _fetch(
         earlier = None if _is_refusal(error) else _recall(hub_id, revision, configs)
         if earlier is None:
             raise
-        notes.say(f"The Hub cannot be reached; using the copy of commit {earlier[0]} on disk.")
+        notes.say(f"The Hub cannot be reached; using the copy of commit {earlier.commit} on disk.")
         return earlier
     assert commit is not None
-    fetched = _recall(hub_id, commit, configs) or (commit, _download(hub_id, commit, configs))
+    fetched = _recall(hub_id, commit, configs)
+    if fetched is None or fetched.labels is None:
+        fetched = _download(hub_id, commit, configs)
     with suppress(OSError):  # A shared cache may be read-only.
         for name in {revision, commit}:
             write_json(_memo(hub_id, name, configs), fetched)
     return fetched
 
 
-def _download(hub_id: str, commit: str, configs: Sequence[str]) -> _Listing:
+def _download(hub_id: str, commit: str, configs: Sequence[str]) -> _Download:
     import datasets
     from huggingface_hub import hf_hub_download
 
-    listing = []
+    listing, labels = [], {}
     for config in list[str | None](configs) or [None]:
         builder = datasets.load_dataset_builder(hub_id, config, revision=commit)
         for split, urls in builder.config.data_files.items():
@@ -80,7 +93,8 @@ def _download(hub_id: str, commit: str, configs: Sequence[str]) -> _Listing:
                 name = url.partition(f"@{commit}/")[2]
                 path = hf_hub_download(hub_id, name, repo_type="dataset", revision=commit)
                 listing.append((str(split), name, path))
-    return listing
+                labels[name] = labels_in_features(builder.info.features)
+    return _Download(commit, listing, labels)
 
 
 def _memo(hub_id: str, revision: str | None, configs: Sequence[str]) -> Path:
@@ -91,14 +105,12 @@ def _memo(hub_id: str, revision: str | None, configs: Sequence[str]) -> Path:
     return folder / f"{digest(revision, configs)[:32]}.json"
 
 
-def _recall(
-    hub_id: str, revision: str | None, configs: Sequence[str]
-) -> tuple[str, _Listing] | None:
+def _recall(hub_id: str, revision: str | None, configs: Sequence[str]) -> _Download | None:
     try:
-        commit, listing = json.loads(_memo(hub_id, revision, configs).read_bytes())
-    except (OSError, ValueError):
+        earlier = _Download(*json.loads(_memo(hub_id, revision, configs).read_bytes()))
+    except (OSError, ValueError, TypeError):
         return None
-    return (commit, listing) if all(Path(path).is_file() for _, _, path in listing) else None
+    return earlier if all(Path(path).is_file() for _, _, path in earlier.listing) else None
 
 
 def _is_refusal(error: Exception) -> bool:

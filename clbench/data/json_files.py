@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterator
 from dataclasses import replace
 from typing import Any
 
+from clbench.data.formats import suffix_of
 from clbench.data.rows import (
     MAX_ROW_CHARACTERS,
     SPLITS,
@@ -14,6 +15,7 @@ from clbench.data.rows import (
     TOO_LONG,
     DataFile,
     Notes,
+    Number,
     Row,
     fold,
     quoted,
@@ -22,15 +24,10 @@ from clbench.data.rows import (
 _SPACE = re.compile(r"[\s\ufeff]*")
 
 
-class Number(str):
-    """A JSON number as it was written, so that 2.50 does not become 2.5."""
-
-    __slots__ = ()
-
-
 def read_json(file: DataFile, text: str, wanted: Collection[str], notes: Notes) -> Iterator[Row]:
     """`wanted` holds the folded column names that tell a row from an object that holds rows."""
-    if file.path.suffix.lower() != ".json" and not text.lstrip().startswith("["):
+    file = replace(file, kind="json")
+    if suffix_of(file.path) in (".jsonl", ".ndjson") and not text.lstrip().startswith("["):
         _check_line_lengths(file, text)
     documents = list(_documents(file, text, notes))
     if len(documents) == 1:
@@ -97,16 +94,16 @@ def _explain(error: json.JSONDecodeError, start: int, line: int) -> tuple[str, s
 def _unwrap(
     file: DataFile, place: str, document: Any, wanted: Collection[str], notes: Notes
 ) -> Iterator[Row]:
-    """The rows of a file's only value: a list, columns, lists by split, one list, or one row."""
+    """The rows of a file's only value: a table, tables by split, one list, or one row."""
     if isinstance(document, list):
         yield from _items(file, "", document)
-    elif not isinstance(document, dict):
+    elif (table := _table(file, document, wanted)) is not None:
+        yield from _items(file, "", table)
+    elif not isinstance(document, dict) or _is_row(document, wanted):
         yield _row(file, place, document)
-    elif any(fold(key) in wanted for key in document):
-        rows = _from_columns(document)
-        yield from [_row(file, place, document)] if rows is None else _items(file, "", rows)
     else:
-        lists = {k: v for k, v in document.items() if v and isinstance(v, list)}
+        tables = {key: _table(file, value, wanted) or value for key, value in document.items()}
+        lists = {k: v for k, v in tables.items() if v and isinstance(v, list)}
         lists = {k: v for k, v in lists.items() if isinstance(v[0], dict)}
         by_split = {key: SPLITS[fold(key)] for key in lists if fold(key) in SPLITS}
         chosen = list(by_split or lists)
@@ -118,6 +115,36 @@ def _unwrap(
         for key in chosen:
             part = replace(file, split=by_split[key]) if len(by_split) > 1 else file
             yield from _items(part, f" of {quoted(key)}", lists[key])
+
+
+def _is_row(value: Any, wanted: Collection[str]) -> bool:
+    return isinstance(value, dict) and any(fold(key) in wanted for key in value)
+
+
+def _table(file: DataFile, value: Any, wanted: Collection[str]) -> list[dict[str, Any]] | None:
+    """The rows of an object in pandas' layout `columns`, `split` or `index`; None for any other."""
+    if not isinstance(value, dict) or not value:
+        return None
+    if _is_row(value, wanted):
+        return _from_columns(value)
+    names, data = value.get("columns"), value.get("data")
+    is_grid = isinstance(data, list) and all(isinstance(cells, list) for cells in data)
+    if is_grid and isinstance(names, list):
+        return _from_cells(file, list(map(str, names)), value["data"])
+    rows = list(value.values())
+    if all(_is_row(row, wanted) and _from_columns(row) is None for row in rows):
+        return rows
+    return None
+
+
+def _from_cells(file: DataFile, names: list[str], data: list[list[Any]]) -> list[dict[str, Any]]:
+    if len(set(names)) < len(names):
+        raise file.error("'columns'", "two columns have the same name; rename one")
+    for number, cells in enumerate(data, 1):
+        if len(cells) != len(names):
+            counts = f"there are {len(names)} columns but this row has {len(cells)} cells"
+            raise file.error(f"row {number}", f"{counts}; give it one for each")
+    return [dict(zip(names, cells, strict=True)) for cells in data]
 
 
 def _from_columns(columns: dict[str, Any]) -> list[dict[str, Any]] | None:

@@ -5,10 +5,12 @@ from dataclasses import replace
 from pathlib import Path
 
 from clbench.core.errors import InputError
-from clbench.data import folders, hub
-from clbench.data.arrow_files import read_arrow
+from clbench.data import folders, formats, hub
+from clbench.data.arrow_files import is_saved_dataset, read_arrow
+from clbench.data.class_labels import with_label_names
+from clbench.data.contents import read_text
 from clbench.data.csv_files import read_csv
-from clbench.data.decoding import read_text
+from clbench.data.excel_files import read_excel
 from clbench.data.json_files import read_json
 from clbench.data.rows import DataFile, Notes, Row, check_limits, fold, is_blank, listed
 
@@ -24,6 +26,8 @@ class Rows:
         self.source: Mapping[str, str] = source
         """For `Curriculum.source`: the files' names, or the Hub id and its commit."""
         self._notes = notes
+        self._comma_answers: dict[Row, str] = {}
+        """The answers that `read_examples` found to have a decimal comma, as they are written."""
         self._wanted = {fold(column) for column in (*_USUAL_COLUMNS, *columns)}
         self._rows = (row for file in files for row in self._read(file))
 
@@ -51,19 +55,21 @@ class Rows:
                     self.note("skipped as blank", row)
                 else:
                     empty = False
-                    yield row
+                    yield with_label_names(row)
         except OSError as error:
             raise InputError(f"cannot read {file.label}: {error.strerror}") from None
         if empty:
             raise InputError(f"{file.label} has no rows of data")
 
     def _parse(self, file: DataFile) -> Iterator[Row]:
-        suffix = file.path.suffix.lower()
-        if suffix not in folders.SUFFIXES:
-            raise InputError(f"cannot read {file.label}; save it as a {folders.FORMATS} file")
-        if suffix in folders.ARROW_SUFFIXES:
+        suffix = formats.suffix_of(file.path)
+        if suffix in formats.ARROW or is_saved_dataset(file.path):
             return read_arrow(file)
-        reader = read_json if suffix in folders.JSON_SUFFIXES else read_csv
+        if suffix in formats.EXCEL:
+            return read_excel(file, self._wanted, self._notes)
+        if suffix not in formats.ALL:
+            raise InputError(f"cannot read {file.label}; save it as a {formats.NAMES} file")
+        reader = read_json if suffix in formats.JSON else read_csv
         return reader(file, read_text(file, self._notes), self._wanted, self._notes)
 
 
@@ -74,7 +80,7 @@ def read_rows(
     revision: str | None = None,
     configs: Sequence[str] = (),
 ) -> Rows:
-    """Read a JSON Lines, JSON, CSV, TSV or Parquet file, a folder of them, or a Hub data set.
+    """Read a JSON, CSV, Excel, Parquet or Feather file, a folder of them, or a Hub data set.
 
     `columns` names any columns beyond the usual ones; they help to find a header below a title.
     `revision` and `configs` choose from a Hub data set.
@@ -103,6 +109,6 @@ def _local_path(data: str) -> Path | None:
             return path
     except (OSError, RuntimeError) as error:
         raise InputError(f"cannot read {data}: {error}") from None
-    if hub.HUB_ID.fullmatch(data) and path.suffix.lower() not in folders.SUFFIXES:
+    if hub.HUB_ID.fullmatch(data) and formats.suffix_of(path) not in formats.ALL:
         return None
     raise InputError(f"there is no file or folder {data!r}; a Hub id is written owner/name")

@@ -4,12 +4,13 @@ import math
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import date, time, timedelta
 from decimal import Decimal
 from functools import cached_property, lru_cache
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from clbench.core.errors import InputError
 
@@ -28,6 +29,15 @@ _SURROGATE = re.compile(r"[\ud800-\udfff]")
 _SPREADSHEET_ERRORS = {"#DIV/0!", "#N/A", "#NAME?", "#NULL!", "#NUM!", "#REF!", "#VALUE!"}
 _PLACES_SHOWN = 3
 
+Labels = Mapping[str, Sequence[str]]
+"""The names that a file declares for a column's values, in their order, by column."""
+
+
+class Number(str):
+    """A number from JSON or a workbook as it was written, so that 2.50 does not become 2.5."""
+
+    __slots__ = ()
+
 
 @dataclass(frozen=True)
 class DataFile:
@@ -39,6 +49,9 @@ class DataFile:
     name: str
     """What notes call it. They go into records, so this leaves out the user's folders."""
     split: str | None = None
+    kind: Literal["json", "csv", "semicolon csv", "sheet", "other"] = "other"
+    """Set by the reader, since each kind has its own ways of damaging a cell."""
+    labels: Labels = field(default_factory=dict, compare=False)
 
     def error(self, place: str, message: str) -> InputError:
         return InputError(f"{self.label}, {place}: {message}")
@@ -86,6 +99,16 @@ class Row:
             raise self.error(f"the split is {written!r} in a {self._file.split} file; move the row")
         return split
 
+    def labels(self, column: str) -> Sequence[str]:
+        """The names that the file declares for this column, as a `ClassLabel` does, in order."""
+        declared = (self._file.labels.get(name) for name in self._names.get(fold(column), ()))
+        return next(filter(None, declared), ())
+
+    @property
+    def origin(self) -> str:
+        """For `Example.origin`, such as "sums.csv, row 7"."""
+        return f"{self._file.name}, {self._place}"
+
     def error(self, message: str) -> InputError:
         """An error to raise, which names the file and the row."""
         return self._file.error(self._place, message)
@@ -98,6 +121,14 @@ class Row:
     def _listing(self) -> str:
         return f"Its columns are: {listed([quoted(name) for name in self.values], 20)}."
 
+    def _raw(self, column: str) -> Any:
+        """The cell before it is checked or tidied; None if there is no such column."""
+        return next((self.values[name] for name in self._names.get(fold(column), ())), None)
+
+    def _holds_number(self, column: str) -> bool:
+        """Whether the file stores the cell as a number, and not as text."""
+        return isinstance(self._raw(column), Number | int | float | Decimal)
+
     def _cell(self, name: str) -> str:
         value = self.values[name]
         if value is None or (isinstance(value, float) and math.isnan(value)):
@@ -106,6 +137,9 @@ class Row:
             return str(value).lower()
         if isinstance(value, float):
             return format(Decimal(repr(value)), "f").removesuffix(".0")
+        if isinstance(value, date | time | timedelta):
+            cause = "a spreadsheet makes one of 3/4 or 3:4; format the column as text and retype it"
+            raise self.error(f"{name!r} holds a date or a time ({value}); {cause}")
         if not isinstance(value, str | int | Decimal):
             raise self.error(f"{name!r} holds a {type(value).__name__}; it must be text")
         text = _tidy(str(value))

@@ -11,8 +11,7 @@ from typing import Any
 
 from clbench.core.errors import InputError
 from clbench.core.files import replacing
-from clbench.data.json_files import Number
-from clbench.data.rows import fold
+from clbench.data.rows import Number, fold
 
 _SUFFIXES = (".jsonl", ".json", ".csv", ".tsv")
 

@@ -11,6 +11,7 @@ from urllib.parse import parse_qs
 import pytest
 
 from clbench import InputError
+from clbench.data import read_rows
 from clbench.extension.registry import build, load_curriculum
 
 OLD, NEW = "a" * 40, "b" * 40
@@ -205,10 +206,17 @@ def test_an_unknown_id_gets_one_message(hub, cli):
     assert "not a local file or folder, and the Hub has no such data set" in result.err
 
 
-def test_a_folder_saved_by_datasets_is_read(hub):
-    from datasets import Dataset, DatasetDict
-
-    parts = {s: [{"problem": s, "answer": "007", "level": 1}] for s in ("train", "test")}
-    DatasetDict({s: Dataset.from_list(rows) for s, rows in parts.items()}).save_to_disk("saved")
-    (level,) = load("custom", "saved").levels
-    assert (level.train[0].problem, level.test[0].answer) == ("train", "007")
+@pytest.mark.parametrize("suffix", ["csv", "jsonl", "parquet"])
+def test_the_card_names_the_classes_also_without_a_network(hub, save, suffix):
+    repo = f"hub/{NEW}/lab/sums"
+    save(f"{repo}/d.{suffix}", [{"problem": f"p{n}", "level": n % 2} for n in range(4)])
+    features = [
+        {"name": "problem", "dtype": "string"},
+        {"name": "level", "dtype": {"class_label": {"names": {"0": "sums", "1": "proofs"}}}},
+    ]
+    Path(repo, "README.md").write_text(
+        f"---\ndataset_info: {json.dumps({'features': features})}\n---\n"
+    )
+    for online in (True, False):
+        hub.online = online
+        assert [row.text("level") for row in read_rows("lab/sums")] == ["sums", "proofs"] * 2

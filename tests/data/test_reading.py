@@ -1,6 +1,9 @@
+import bz2
 import csv
 import datetime
+import gzip
 import json
+import lzma
 import unicodedata
 from pathlib import Path
 
@@ -72,12 +75,29 @@ def test_a_table_reads_the_same_however_it_was_saved(content):
         json.dumps({"version": 1, "data": ROWS}),
         json.dumps({name: [row[name] for row in ROWS] for name in ROWS[0]}),
         json.dumps({name: {i: row[name] for i, row in enumerate(ROWS)} for name in ROWS[0]}),
+        json.dumps({"columns": list(ROWS[0]), "index": [4, 2], "data": TABLE}),
+        json.dumps({"columns": list(ROWS[0]), "data": TABLE}),
+        json.dumps(dict(zip(("4", "2"), ROWS, strict=True))),
     ],
-    ids=range(8),
+    ids=range(11),
 )
 @pytest.mark.parametrize("name", ["d.json", "d.jsonl"])
 def test_json_reads_the_same_in_any_shape(name, content):
     assert table(put(name, content)) == TABLE
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("problem", ["x²+y²≤1", "√2·π≈?", "½+¼", "(((+)))*[]{}<>", "一共有多少个"])
+@pytest.mark.parametrize("count", [1, 300])
+def test_dense_symbols_are_not_taken_for_another_encoding(encoding, problem, count):
+    content = HEADER + f"{problem},1,1\n" * count
+    assert table(put("d.csv", content.encode(encoding))) == [(problem, "1", "1")] * count
+
+
+def test_damaged_utf8_is_shown_as_it_was_read():
+    rows = read_rows(put("d.csv", "problem\nCafé?\n".encode() + b"Caf\xe9?\n"))
+    list(rows)
+    assert "read as Windows-1252, which gives 'CafÃ©?'" in rows.notes[0]
 
 
 def test_numbers_keep_their_spelling():
@@ -124,10 +144,9 @@ BROKEN = [
     ("d.csv", HEADER + "a, ,1\n", "row 2: 'answer' is empty"),
     ("d.csv", HEADER + "a,#NAME?,1\n", "row 2: 'answer' holds the spreadsheet error"),
     ("d.csv", HEADER + "a" * 1_000_001 + ",1,1\n", "row 2: a row may hold at most 1,000,000"),
-    ("d.csv", (HEADER + "a,1,1\nДлиный?,1,1\n").encode("cp1251"), "line 3: .* as UTF-8"),
-    ("d.csv", (HEADER + "一共有多少个,1,1\n").encode("gbk"), "line 2: .* as UTF-8"),
-    ("d.csv", (HEADER + "é,1,1\n").encode() + b"\xe9 \xe9,1,1\n", "line 3: .* as UTF-8"),
-    ("d.csv", CLEAN.encode("utf-16")[:-1], "line 4: .*UTF-16"),
+    ("d.csv", (HEADER + "Сколько будет 2 + 3?,5,1\n").encode("cp1251"), "save the file as UTF-8"),
+    ("d.csv", (HEADER + "一共有多少个,1,1\n").encode("gbk"), "save the file as UTF-8"),
+    ("d.csv", CLEAN.encode("utf-16")[:-1], "save the file as UTF-8"),
     ("d.csv", b"PK\x03\x04", "is an Excel workbook"),
     ("d.csv", HEADER, "has no rows"),
     ("d.csv", "", "has no rows"),
@@ -147,7 +166,11 @@ BROKEN = [
     ("d.json", json.dumps([ROWS[0], {"problem": "a" * 1_000_001}]), "row 2: a row may hold"),
     ("d.json", json.dumps(ROWS, indent=1)[:-20], "line 9: the JSON ends too early"),
     ("d.parquet", b"PAR1 and no more", "may be cut off"),
-    ("d.xlsx", b"", "save it as a .jsonl"),
+    ("d.xls", b"", "save it as a .jsonl"),
+    ("d.xlsx", b"", "not an Excel workbook"),
+    ("d.feather", b"ARROW1 and no more", "may be cut off"),
+    ("d.csv.gz", gzip.compress(CLEAN.encode())[:-9], "may be cut off"),
+    ("d.json", '{"columns": ["problem"], "data": [["a"], []]}', "row 2: .* this row has 0 cells"),
 ]
 
 
@@ -177,6 +200,8 @@ def test_a_missing_path_is_not_taken_for_a_hub_id(data):
         ["data/train-00000-of-00001.parquet", "data/dev-0.parquet", "data/test-0.parquet"],
         ["train/a.json", "val/a.json", "test/a.json"],
         ["train.csv", "dev.csv", "test/a.csv"],
+        ["train.jsonl.gz", "dev.xlsx", "test.feather"],
+        ["train.csv", "dev.parquet.gz", "test.csv.gz"],
     ],
 )
 def test_names_in_a_folder_give_the_splits(save, names):
@@ -191,9 +216,64 @@ def test_names_in_a_folder_give_the_splits(save, names):
     assert rows.notes == ["Not read, as no train, dev or test is in the name: latest.csv."]
 
 
-def test_json_keys_give_the_splits():
-    put("d.json", json.dumps({"Train": ROWS[:1], "test": ROWS[1:]}))
+@pytest.mark.parametrize(
+    "layout",
+    [
+        lambda row: [row],
+        lambda row: {"0": row},
+        lambda row: {name: [cell] for name, cell in row.items()},
+        lambda row: {"columns": list(row), "data": [list(row.values())]},
+    ],
+)
+def test_json_keys_give_the_splits(layout):
+    put("d.json", json.dumps({"Train": layout(ROWS[0]), "test": layout(ROWS[1])}))
     assert [row.split() for row in read_rows("d.json")] == ["train", "test"]
+    assert table("d.json") == TABLE
+
+
+@pytest.mark.parametrize("name", ["d.xlsx", "d.feather", "d.tsv.gz", "d.json.gz", "d.parquet.gz"])
+def test_other_formats_read_the_same(save, name):
+    assert table(save(name, ROWS)) == TABLE
+
+
+@pytest.mark.parametrize(
+    ("name", "packer"), [("d.csv.bz2", bz2), ("d.CSV.XZ", lzma), ("d.csv", gzip)]
+)
+def test_any_common_compression_is_unpacked(name, packer):
+    assert table(put(name, packer.compress(CLEAN.encode("utf-16")))) == TABLE
+
+
+@pytest.mark.parametrize(
+    ("plain", "other"),
+    [
+        (["train.csv", "test.csv"], "train.csv.gz"),
+        (["train.csv", "test.csv"], "test results.xlsx"),
+        (["sums.csv"], "sums.xlsx"),
+        (["sums.csv"], "test.feather"),
+    ],
+)
+def test_a_copy_beside_plain_files_is_left_out_by_name(save, plain, other):
+    for name in (other, *plain):
+        save(f"d/{name}", [{"problem": name}])
+    rows = read_rows("d")
+    assert {row.text("problem") for row in rows} == set(plain)
+    assert rows.notes == [f"Not read, as the folder has plain files for the same split: {other}."]
+
+
+def test_a_file_past_the_limit_is_refused_unread():
+    with Path("d.jsonl").open("wb") as file:
+        file.truncate(2_000_000_001)
+    with pytest.raises(InputError, match=r"d.jsonl is too large: .* at most 2,000,000,000 bytes"):
+        table("d.jsonl")
+
+
+@pytest.mark.parametrize("name", ["d.jsonl.gz", "d.xlsx", "d.parquet"])
+def test_the_limit_holds_after_unpacking(save, monkeypatch, name):
+    monkeypatch.setattr("clbench.data.contents.MAX_FILE_BYTES", 50_000)
+    assert table(save(name, ROWS)) == TABLE
+    assert save(name, [ROWS[0] | {"problem": f"{n}" * 9000} for n in range(9)]).stat().st_size < 5e4
+    with pytest.raises(InputError, match=f"{name} is too large"):
+        table(name)
 
 
 @pytest.mark.parametrize(

@@ -72,7 +72,7 @@ def command(file: str, scoring: Scoring, timeout: float) -> None:
 
 def _read(file: str) -> list["Row"]:
     from clbench.data import read_rows
-    from clbench.data.decoding import read_text
+    from clbench.data.contents import read_text
     from clbench.data.json_files import read_json
     from clbench.data.rows import DataFile, Notes
 
