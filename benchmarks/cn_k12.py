@@ -104,7 +104,11 @@ def _admit(row: Row, pools: dict[str, dict[str, Example]]) -> str | None:
     if any(key in pool for pool in pools.values()):
         return "repeating a problem"
     pools[level][key] = Example(
-        problem=problem, solution=solution, answer=golds[0], alternatives=golds[1:]
+        problem=problem,
+        solution=solution,
+        answer=golds[0],
+        alternatives=golds[1:],
+        origin=row.origin,
     )
     return None
 

@@ -23,6 +23,7 @@ LEVELS = ("Level 0", "Level 1", "Level 2", "Level 3")
 SUCCESSES = (range(14, 21), range(11, 14), range(7, 11), range(7))
 PROMPT = '{problem}\n\nReason step by step, and end with a line "#### " followed by the number.'
 
+_ZERO_DECIMALS = re.compile(r"(?:\.0|,00?)$")
 _CALCULATOR_MARK = re.compile(r"<<[^<>\n]*>>")
 
 
@@ -60,14 +61,15 @@ def _example(row: Row) -> Example:
         problem=row.text("question", "problem"),
         solution=_CALCULATOR_MARK.sub("", solution),
         # The column is text in some copies and a number in others.
-        answer=(answer or stated).strip().replace(",", "").removesuffix(".0"),
+        answer=_ZERO_DECIMALS.sub("", (answer or stated).strip()).replace(",", ""),
+        origin=row.origin,
     )
 
 
 def _level(row: Row) -> str:
     if row.has("level") or not row.has("difficulty"):
         return level_in(row, LEVELS)
-    written = row.text("difficulty").removesuffix(".0")
+    written = _ZERO_DECIMALS.sub("", row.text("difficulty"))
     for name, successes in zip(LEVELS, SUCCESSES, strict=True):
         if written in map(str, successes):
             return name

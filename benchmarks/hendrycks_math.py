@@ -63,6 +63,10 @@ def _placed(rows: Rows) -> Iterator[Placed]:
         if not answer:  # Training needs only the solution. In a test row this is an error.
             rows.note("with an empty box kept for training", row)
         example = Example(
-            problem=problem, solution=solution, answer=answer, alternatives=tuple(alternatives)
+            problem=problem,
+            solution=solution,
+            answer=answer,
+            alternatives=tuple(alternatives),
+            origin=row.origin,
         )
         yield Placed(example, row, level_in(row, LEVELS), split_of(row))

@@ -31,7 +31,7 @@ def appendix_c(model: str, learning_rates: dict[str, float]) -> Defaults | None:
 def level_in(row: Row, names: tuple[str, ...]) -> str:
     """The row's level, which may be written `Level 3`, `3` or `3.0`."""
     written = row.text("level")
-    number = re.fullmatch(r"(?:level\s*)?(\d)(?:\.0+)?", written, re.IGNORECASE)
+    number = re.fullmatch(r"(?:level[\s_-]*)?(\d)(?:[.,]0+)?", written, re.IGNORECASE)
     if not number or f"Level {number[1]}" not in names:
         raise row.error(f"the level is {written[:60]!r}; it must be one of {', '.join(names)}")
     return f"Level {number[1]}"

@@ -25,9 +25,11 @@ class Example:
     """Further answers that count as right."""
     id: str = ""
     """Defaults to a hash of the problem."""
+    origin: str = field(default="", compare=False, repr=False)
+    """Where it was read, such as "sums.csv, row 7". It serves messages, and no fingerprint."""
 
     def __post_init__(self) -> None:
-        for name in ("problem", "solution", "answer", "id"):
+        for name in ("problem", "solution", "answer", "id", "origin"):
             value = getattr(self, name)
             if not isinstance(value, str):
                 raise InputError(f"an example's {name} must be text, not {value!r}")

@@ -51,6 +51,16 @@ def test_defaults_are_appendix_c(bench, rates):
     assert defaults("Qwen/Qwen2.5-3B") is None
 
 
+def test_gsm8k_survives_a_spreadsheet_with_decimal_commas_and_knows_its_rows(load_rows):
+    clean = load_rows("gsm8k", gsm8k_rows("level", range(4)))
+    rows = [
+        row | {"answer": "1200,0", "level": f"{row['level']},0"}
+        for row in gsm8k_rows("level", range(4))
+    ]
+    assert load_rows("gsm8k", rows).fingerprint == clean.fingerprint
+    assert clean.levels[1].test[0].origin == "d.jsonl, line 4"
+
+
 def test_gsm8k_trains_without_calculator_marks_in_the_form_it_asks_for(load_rows):
     curriculum = load_rows("gsm8k", gsm8k_rows("level", range(4)))
     example = curriculum.levels[0].train[0]
