@@ -7,6 +7,9 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from clbench.core.curriculum import Example, Scoring
+from clbench.data.backslashes import eaten_command, explain
+from clbench.data.decimal_commas import DecimalMark, Gold, restated, with_decimal_commas, with_point
+from clbench.data.doubtful_golds import doubt_about
 from clbench.data.reading import Rows
 from clbench.data.rows import Row, fold
 from clbench.grading import Grader, final_answer
@@ -34,20 +37,27 @@ def read_examples(
     solution: str | None = None,
     answer: str | None = None,
     scoring: Scoring = "math",
+    decimal: DecimalMark | None = None,
 ) -> tuple[dict[Row, Example], str]:
     """Each row's example, and a prompt that asks for the answer as the solutions state it.
 
     `problem`, `solution` and `answer` name columns that go by other names. A missing answer or
     solution is made from the other, and noted in `rows`. An empty answer cell stays empty.
+    `decimal` says whether the answer 3,5 has a decimal comma; by default, the answers must show it.
     """
     table = list(rows)
     columns = _Columns(problem, solution, answer)
     answers = _Answers(rows, scoring)
     answered = {row._file for row in table if any(map(row.has, columns.names("answer")))}
-    examples = {
-        row: answers.with_answer(row, columns.read(row), has_column=row._file in answered)
-        for row in table
-    }
+    examples = {}
+    for row in table:
+        has_column = row._file in answered
+        _check_backslashes(rows, row, columns, has_answer_column=has_column)
+        examples[row] = answers.with_answer(row, columns.read(row), has_column=has_column)
+        if doubt := doubt_about(examples[row].answer):
+            rows.note(doubt, row)
+    if scoring == "math" or decimal:  # As text, 3,5 is compared with what was trained on.
+        examples |= _with_decimal_points(rows, examples, columns, decimal)
     stated = {row: answers.states(e.solution, e.answer) for row, e in examples.items()}
     form = _commonest_form((e.solution for row, e in examples.items() if stated[row]), scoring)
     for row, example in examples.items():
@@ -83,6 +93,7 @@ class _Columns(NamedTuple):
             problem=row.text(*problem),
             solution=row.text(*solution, required=False),
             answer=row.text(*answer, required=False),
+            origin=row.origin,
         )
         if not example.solution and not example.answer:
             raise row.error("its answer and solution are empty; fill one in or remove the row")
@@ -141,6 +152,44 @@ class _Answers:
         if self._exact:
             return self._exact.grade("", text, truncated=truncated).answer or ""
         return final_answer(text, truncated=truncated) or ""
+
+
+def _check_backslashes(rows: Rows, row: Row, columns: _Columns, *, has_answer_column: bool) -> None:
+    """Refuse a damaged gold answer, and JSON that was typed with single backslashes.
+
+    Published data sets have a few texts that were damaged before they were saved, and their users
+    cannot mend them, so those get a warning.
+    """
+    for role in columns._fields:
+        for column in columns.names(role):
+            text = row._raw(column)
+            if not isinstance(text, str) or not (command := eaten_command(text)):
+                continue
+            gives_answer = role == "solution" and not has_answer_column
+            if role == "answer" or (
+                row._file.kind == "json" and (gives_answer or "\\" not in text)
+            ):
+                raise row.error(f"{column!r} {explain(command)}")
+            rows.note(f"with a {role} that {explain(command)}", row)
+
+
+def _with_decimal_points(
+    rows: Rows, examples: dict[Row, Example], columns: _Columns, decimal: DecimalMark | None
+) -> dict[Row, Example]:
+    """The examples whose answer has a decimal comma, rewritten so that the grader reads them."""
+    names = columns.names("answer")
+    golds = [
+        Gold(row, e.answer, any(map(row._holds_number, names)), e.problem, e.solution)
+        for row, e in examples.items()
+    ]
+    rewritten = {}
+    for gold in with_decimal_commas(golds, decimal, "the option decimal=", rows.note):
+        rows._comma_answers[gold.row] = gold.text
+        solution = restated(gold.solution, gold.text)
+        rewritten[gold.row] = replace(
+            examples[gold.row], answer=with_point(gold.text), solution=solution
+        )
+    return rewritten
 
 
 def _commonest_form(solutions: Iterable[str], scoring: Scoring) -> _Form:

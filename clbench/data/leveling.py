@@ -1,12 +1,19 @@
 """Gives levels to rows that have none, by the quantiles of a score."""
 
 import math
+import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from typing import Any
 
 from clbench.core.errors import InputError
+from clbench.data.decimal_commas import DecimalMark, restated, with_point
+from clbench.data.reading import Rows
 from clbench.data.rows import Row, fold, quoted
+
+_DECIMAL_COMMA = re.compile(r"-?(?![1-9]\d{0,2},\d{3}$)[\d.]+,\d+(?:[eE][-+]?\d+)?")
+_THOUSANDS_MARK = re.compile(r"(?<=\d),(?=\d{3}\b)")
 
 
 def quantile_levels(scores: Sequence[float], count: int) -> list[int]:
@@ -32,15 +39,37 @@ def quantile_levels(scores: Sequence[float], count: int) -> list[int]:
     return [level_of[score] for score in scores]
 
 
-def number_in(row: Row, column: str) -> float:
-    text = row.text(column)
-    try:
-        number = float(text)
-    except ValueError:
-        number = math.nan
-    if not math.isfinite(number):
-        raise row.error(f"{column!r} is {quoted(text)}; it must be a number, such as 1200.5")
-    return number
+def numbers_in(rows: Sequence[Row], column: str, decimal: DecimalMark | None) -> list[float]:
+    """A score cannot be a list, so any comma that does not mark thousands is a decimal comma."""
+    texts = [row.text(column) for row in rows]
+    if decimal is None and any(_DECIMAL_COMMA.fullmatch(text) for text in texts):
+        decimal = "comma"
+    numbers = []
+    for row, text in zip(rows, texts, strict=True):
+        plain = with_point(text) if decimal == "comma" and not row._holds_number(column) else text
+        try:
+            number = float(_THOUSANDS_MARK.sub("", plain) if decimal == "point" else plain)
+        except ValueError:
+            number = math.nan
+        if not math.isfinite(number):
+            problem = f"{column!r} is {quoted(text)}; it must be a number, such as 1200.5"
+            is_open = "," in text and not decimal
+            raise row.error(f"{problem}, or give --decimal comma or point" if is_open else problem)
+        numbers.append(number)
+    return numbers
+
+
+def with_decimal_points(rows: Rows, row: Row, columns: Iterable[str]) -> Row:
+    """The row with its answer as it was read: in a copy, a decimal comma might pass for a list."""
+    written, folded = rows._comma_answers.get(row), set(map(fold, columns))
+    if written is None:
+        return row
+    cells = {
+        name: restated(row.text(name), written)
+        for name in row.values
+        if fold(name) in folded and row.text(name, required=False)
+    }
+    return replace(row, values={**row.values, **cells})
 
 
 def with_columns(row: Row, added: dict[str, Any]) -> dict[str, Any]:

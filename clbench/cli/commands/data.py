@@ -16,6 +16,7 @@ from clbench.core.settings import TINY
 
 if TYPE_CHECKING:
     from clbench.data import Row
+    from clbench.data.decimal_commas import DecimalMark
 
 _SHOWN_CHARACTERS = 600
 
@@ -71,6 +72,9 @@ def show(bench: str | None, data: str | None, examples: int, as_json: bool) -> N
 @click.option(
     "--scoring", type=click.Choice(["math", "exact"]), default="math", help="How answers compare."
 )
+@click.option(
+    "--decimal", type=click.Choice(["comma", "point"]), help="The decimal mark, if it is unclear."
+)
 @click.option("--model", help="For pass-rate: a Hub id, a folder, or tiny.")
 @click.option("--attempts", type=click.IntRange(1), default=20, help="Samples per problem.")
 @click.option("--temperature", type=click.FloatRange(0, 10), default=0.7, help="Of the samples.")
@@ -90,11 +94,12 @@ def level(
     solution: str | None,
     answer: str | None,
     scoring: Scoring,
+    decimal: "DecimalMark | None",
     **sampling: Any,
 ) -> None:
     """Write a copy of your data with a level column, from 0 for the easiest rows."""
     from clbench.data import read_examples, read_rows
-    from clbench.data.leveling import number_in, quantile_levels, with_columns
+    from clbench.data.leveling import numbers_in, quantile_levels, with_columns, with_decimal_points
     from clbench.data.writing import check_destination, write_rows
 
     column = _column_to_sort_by(by, sampling["model"])
@@ -102,14 +107,14 @@ def level(
     check_destination(out, data, overwrite=overwrite)
     rows = read_rows(data, columns=[name for name in (problem, solution, answer, column) if name])
     examples, prompt = read_examples(
-        rows, problem=problem, solution=solution, answer=answer, scoring=scoring
+        rows, problem=problem, solution=solution, answer=answer, scoring=scoring, decimal=decimal
     )
     splits = [row.split() for row in examples]
     _say(rows.notes)
     if by == "pass-rate":
         scores = _pass_rates(examples, prompt, scoring, sampling)
     elif column:
-        scores = [number_in(row, column) for row in examples]
+        scores = numbers_in(list(examples), column, decimal)
     else:
         scores = [_solution_length(*pair, solution, answer) for pair in examples.items()]
     high_is_easy = (by == "pass-rate") != reverse
@@ -119,10 +124,13 @@ def level(
         for score, number in zip(scores, levels, strict=True)
     ]
     check_destination(out, data, overwrite=overwrite)  # Sampling may have taken hours.
-    write_rows(out, list(map(with_columns, examples, added)))
+    stating_answer = (solution or "solution", answer or "answer")
+    copies = [with_decimal_points(rows, row, stating_answer) for row in examples]
+    write_rows(out, list(map(with_columns, copies, added)))
     _print_levels(column or by, scores, levels)
     _say(_level_warnings(list(examples), list(added[0]), splits, levels, count))
     options = {"problem": problem, "solution": solution, "answer": answer, "scoring": scoring}
+    options["decimal"] = "point" if decimal else None  # The copy has no decimal commas.
     _say([f"Wrote {len(levels):,} rows. Next: {_next_command(out, options)}"])
 
 
