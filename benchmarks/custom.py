@@ -11,7 +11,7 @@ from clbench import Curriculum, Defaults, InputError, option
 from clbench.data import Row, Rows, read_examples, read_rows, shuffled
 
 from .grouping import Placed, group, problem_key
-from .level_names import MISSING, level_key, natural_order, usual_spellings
+from .level_names import LevelNames, is_missing
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -26,6 +26,7 @@ class Custom:
     order: tuple[str, ...] = option((), "The levels from first to last; sorted if not given.")
     skip: tuple[str, ...] = option((), "Levels to leave out.")
     scoring: Literal["math", "exact"] = option("math", "Compare answers as math, or as text.")
+    decimal: Literal["comma", "point"] | None = option(None, "The answers' decimal mark.")
     test_fraction: float = option(0.2, "Share tested, if the data has no split.", gt=0, lt=1)
     seed: int = option(0, "Seeds that split.", ge=0)
     config: str | None = option(None, "The Hub data set's config.")
@@ -47,11 +48,16 @@ class Custom:
             solution=self.solution,
             answer=self.answer,
             scoring=self.scoring,
+            decimal=self.decimal,
         )
-        levels = self._levels(rows, list(examples))
+        written = self._written_levels(rows, list(examples))
+        names = LevelNames(written.values())
+        levels = {row: names.name(text) or text for row, text in written.items()}
+        for spelling, name in names.respelled().items():
+            rows.note(f"The level {spelling!r} was taken for another spelling of {name!r}.")
         placed = [Placed(examples[row], row, levels[row], self._split(row)) for row in levels]
         return Curriculum(
-            levels=group(rows, self._all_split(rows, placed), self._order(rows, levels)),
+            levels=group(rows, self._all_split(rows, placed), self._order(rows, levels, names)),
             prompt=prompt,
             scoring=self.scoring,
             source=rows.source,
@@ -65,46 +71,46 @@ class Custom:
             source="tiny, which reads no instructions", settings={"prompt": "{problem}"}
         )
 
-    def _levels(self, rows: Rows, table: list[Row]) -> dict[Row, str]:
-        """The level of each row that is not skipped."""
-        column, skipped = self.level or "level", set(map(level_key, self.skip))
-        listed = set(map(level_key, self.order))
-        written = {}
+    def _written_levels(self, rows: Rows, table: list[Row]) -> dict[Row, str]:
+        """The level of each row that is not skipped, as the row spells it."""
+        column = self.level or "level"
         for row in table:
             if not row.has(column):
                 raise row.error(
                     f"no column {column!r} among {', '.join(map(repr, list(row.values)[:20]))}. "
                     "Give its name as the option level=NAME, or add one with `clbench data level`."
                 )
-            text = row.text(column)
-            if (key := level_key(text)) in skipped:
-                rows.note(f"of level {key!r} left out, as asked", row)
-            elif key in MISSING and key not in listed:
+        written = {row: row.text(column) for row in table}
+        names = LevelNames(written.values())
+        if absent := [given for given in self.skip if names.name(given) is None]:
+            raise InputError(f"skip names {absent[0]!r}, which is not a level in the data")
+        skipped, listed = set(map(names.name, self.skip)), set(map(names.name, self.order))
+        for row, text in list(written.items()):
+            if (name := names.name(text)) in skipped:
+                rows.note(f"of level {name!r} left out, as asked", row)
+                del written[row]
+            elif is_missing(text) and name not in listed:
                 raise row.error(f"{text!r} is not a level; give one, or add the option skip={text}")
-            else:
-                written[row] = text
-        if absent := skipped - {level_key(row.text(column)) for row in table if row not in written}:
-            raise InputError(f"skip names {min(absent)!r}, which is not a level in the data")
-        names = usual_spellings(written.values())
-        return {row: names[level_key(text)] for row, text in written.items()}
+        return written
 
-    def _order(self, rows: Rows, levels: dict[Row, str]) -> list[str]:
-        names, evident = natural_order(set(levels.values()))
+    def _order(self, rows: Rows, levels: dict[Row, str], names: LevelNames) -> list[str]:
+        declared = next((row.labels(self.level or "level") for row in levels), ())
+        usual, is_evident = names.order(declared)
         if not self.order:
-            if not evident:
+            if not is_evident:
                 rows.note(
-                    f"The order of levels is a guess: {', '.join(names)}. Set it with order=."
+                    f"The order of levels is a guess: {', '.join(usual)}. Set it with order=."
                 )
-            return names
-        keys, by_key = list(map(level_key, self.order)), {level_key(name): name for name in names}
-        for given, key in zip(self.order, keys, strict=True):
-            if key not in by_key or keys.count(key) > 1:
-                found = ", ".join(names[:20])
+            return usual
+        order = [names.name(given) or "" for given in self.order]
+        for given, name in zip(self.order, order, strict=True):
+            if not name or order.count(name) > 1:
+                found = ", ".join(usual[:20])
                 raise InputError(f"order has {given!r}; it must name each of these once: {found}")
         for row, name in levels.items():
-            if level_key(name) not in keys:
+            if name not in order:
                 raise row.error(f"level {name!r} is not in order; add it there, or to skip")
-        return [by_key[key] for key in keys]
+        return order
 
     def _split(self, row: Row) -> str:
         if self.split:

@@ -1,3 +1,4 @@
+import dataclasses
 import json
 import subprocess
 import sys
@@ -30,6 +31,18 @@ def problems(examples):
         ["Level 2", "level 9", "Level 10"],
         ["very easy", "Easy", "medium", "HARD", "very_hard"],
         ["-1", "0.25", "0.5", "2", "10"],
+        ["1.1", "1.2", "1.9", "1.10", "1.11", "2"],
+        ["Unit 1.2", "Unit 1.9", "Unit 1.10", "Unit 2.1"],
+        ["v1.2", "v1.2.1", "v1.2.10", "v1.10", "v2"],
+        ["1.2.3", "1.10.1", "2"],
+        ["Level 0.25", "Level 0.5", "Level 1", "Level 1.05", "Level 1.5"],
+        ["Stufe 0,25", "Stufe 0,5", "Stufe 1"],
+        ["0.10", "0.25", "0.50"],
+        ["Level -2", "Level -1", "Level 1"],
+        ["level-1", "Level_2", "LEVEL3", "4"],
+        ["1-2", "3-10", "12"],
+        ["500", "1,000", "2,000"],
+        ["easy 1", "easy 2", "medium 1", "hard 1"],
     ],
 )
 def test_levels_sort_naturally(load_rows, levels):
@@ -47,13 +60,53 @@ def test_an_order_that_the_names_do_not_show_is_called_a_guess_until_given(load_
 
 
 @pytest.mark.parametrize(
-    ("clean", "other"), [(3, 3.0), (3, "3.0"), (3, "3,0"), (3, "3E+00"), ("easy", " EASY")]
+    ("clean", "other"),
+    [
+        *((3, other) for other in (3.0, "3.0", "3,0", "3E+00", "03", "Level 3")),
+        *(
+            ("Level 1", other)
+            for other in ("level1", "LEVEL_1", "level-1", "Level 01", "Level 1.0")
+        ),
+        *((0.5, other) for other in ("0.50", "0,5", ".5")),
+        ("easy", " EASY"),
+        ("very easy", "Very-Easy"),
+    ],
 )
 def test_spellings_of_a_level_are_one_level(load_rows, clean, other):
     rows = rows_for(clean, clean)
     expected = load_rows("custom", rows).fingerprint
     rows[0] |= {"level": other, "split": "Train"}
     assert load_rows("custom", rows).fingerprint == expected
+
+
+@pytest.mark.parametrize(
+    "levels",
+    [
+        ["1.11", "1.2"],
+        ["1.2", "1.10"],
+        ["A", "A-", "A+", "B"],
+        ["bonus", "Level 1", "set theory", "sets"],
+        ["L -2", "L -1"],
+    ],
+)
+def test_names_that_sort_in_two_ways_stay_apart_and_are_called_a_guess(load_rows, levels):
+    curriculum = load_rows("custom", rows_for(*levels))
+    assert names(curriculum) == levels
+    assert "is a guess" in curriculum.notes[-1]
+
+
+def test_a_level_is_spelled_like_the_others_and_options_may_spell_it_otherwise(load_rows):
+    rows = rows_for("Level 1", "level1", "Level 2", "Level 3")
+    curriculum = load_rows("custom:order=level_2,1,skip=LEVEL3", rows)
+    assert names(curriculum) == ["Level 2", "Level 1"]
+    assert "The level 'level1' was taken for another spelling of 'Level 1'." in curriculum.notes
+
+
+def test_an_example_knows_its_row_and_is_the_same_without_it(load_rows):
+    example = load_rows("custom", rows_for(1)).levels[0].test[0]
+    bare = dataclasses.replace(example, origin="")
+    assert example.origin == "d.jsonl, line 2"
+    assert (example, hash(example), repr(example)) == (bare, hash(bare), repr(bare))
 
 
 def test_columns_can_be_mapped_and_validation_is_dev(load_rows):
