@@ -1,7 +1,9 @@
+import gzip
 import io
 import json
 from pathlib import Path
 
+import pandas
 import pytest
 
 ROWS = [
@@ -53,6 +55,9 @@ def test_every_edge_case_agrees(cli):
         TEXT.replace("\n", "\r\n\r\n"),
         TEXT.replace('"gold"', '"Gold"').replace('"output"', '"OUTPUT"'),
         json.dumps(ROWS, indent=2),
+        gzip.compress(TEXT.encode(), mtime=0),
+        pandas.DataFrame(ROWS).to_json(orient="split"),
+        pandas.DataFrame(ROWS).to_json(orient="index"),
     ],
 )
 def test_files_as_people_save_them(grade, content):
@@ -62,6 +67,65 @@ def test_files_as_people_save_them(grade, content):
 def test_a_table(grade):
     table = "gold,output,truncated\n007,#### 7,\n5,It is 5,TRUE\n"
     assert verdicts(grade(table, name="rows.csv")) == [(True, "7"), (False, None)]
+
+
+@pytest.mark.parametrize(
+    ("writer", "name"),
+    [
+        ("to_csv", "rows.csv"),
+        ("to_csv", "rows.csv.gz"),
+        ("to_json", "rows.json.gz"),
+        ("to_excel", "rows.xlsx"),
+        ("to_feather", "rows.feather"),
+        ("to_parquet", "rows.parquet"),
+    ],
+)
+def test_what_pandas_writes(cli, writer, name):
+    getattr(pandas.DataFrame(ROWS), writer)(name)
+    assert verdicts(cli("grade", name)) == VERDICTS
+
+
+@pytest.mark.parametrize("cell", ['"[""-3""]"', "[-3]", "\"['4', '-3']\"", ' " [4, -3] "'])
+def test_alternatives_as_a_list_in_a_cell(grade, cell):
+    table = f"gold,output,alternatives\n3,#### -3,{cell}\n3,#### -3,[]\n3,#### -3, \n"
+    assert verdicts(grade(table, name="g.csv")) == [(True, "-3"), (False, "-3"), (False, "-3")]
+
+
+@pytest.mark.parametrize("cell", ["['1' '2']", "['\\alpha']", "[[1]]", "-3"])
+def test_a_cell_that_is_not_clearly_a_list_is_refused(grade, cell):
+    result = grade(f"gold,output,alternatives\n3,12,{cell}\n", name="g.csv")
+    assert "g.csv, row 2: 'alternatives' must be a list" in result.err
+
+
+def test_decimal_commas(grade):
+    table = (
+        "gold;output\n3,5;#### 3.5\n1,125;#### 1.125\n1,125;#### 1125\n3,5;#### 5, 3\n3,5;3,50\n"
+    )
+    for options, expected in (
+        ([], [True, True, False, False, True]),
+        (["--decimal", "point"], [False, False, True, True, False]),
+    ):
+        result = grade(table, *options, name="g.csv")
+        assert [correct for correct, _ in verdicts(result)] == expected
+
+
+def test_an_unclear_comma_stops_until_the_option_is_given(grade):
+    table = "gold\toutput\n2,3\t#### 2.3\n"
+    result = grade(table, name="g.tsv")
+    assert (result.code, result.out) == (2, "")
+    assert "g.tsv, row 2: the answer '2,3' may have a decimal comma. Give --decimal" in result.err
+    assert verdicts(grade(table, "--decimal", "comma", name="g.tsv")) == [(True, "2.3")]
+
+
+def test_a_gold_that_became_a_date_is_pointed_out(grade):
+    assert "looks like a date" in grade("gold,output\n4-Mar,3/4\n", name="g.csv").err
+
+
+@pytest.mark.parametrize("name", ["rows.jsonl", "rows.json", "rows"])
+def test_a_row_past_the_limit_is_refused(grade, name):
+    result = grade(TEXT + json.dumps({"gold": "1", "output": "1" * 1_000_001}), name=name)
+    assert (result.code, result.out) == (2, "")
+    assert f"{name}, line 5: a row may hold at most 1,000,000 characters" in result.err
 
 
 def test_standard_input(cli, monkeypatch):
