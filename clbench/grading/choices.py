@@ -3,6 +3,9 @@
 import re
 from typing import NamedTuple
 
+from clbench.grading.expressions import REACH
+from clbench.grading.tidy import tidy
+
 _LETTER = r"(?:\( ?[A-Ha-h] ?\)|\[[A-H]\]|[A-H](?![A-Za-z0-9']))"
 _JOINED = r" ?(?:, ?and|, ?or|and|or|[,;&/]) ?"
 _CHOICE = re.compile(
@@ -22,6 +25,11 @@ class Choice(NamedTuple):
     letters: frozenset[str]
     text: str
     """What follows the letters, such as the `12` of `C: 12`."""
+
+
+def is_letter(answer: str) -> bool:
+    """Whether an answer, as it was written, is a choice."""
+    return bool(re.search("[A-H]", answer) and read_choice(tidy(answer[:REACH])))
 
 
 def read_choice(answer: str) -> Choice | None:

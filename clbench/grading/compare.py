@@ -1,4 +1,4 @@
-"""Compares two answers, asking a computer algebra system only what plain rules cannot settle."""
+"""Stage 4: compares two answers, and leaves to algebra only what plain rules cannot settle."""
 
 import re
 from collections.abc import Callable, Sequence
@@ -8,35 +8,39 @@ from fractions import Fraction
 from clbench.grading.choices import read_choice
 from clbench.grading.latex import is_enclosed, split_outside_brackets
 from clbench.grading.numbers import read_number
+from clbench.grading.structures import (
+    COMMA,
+    EQUALS,
+    LONGEST_ANSWER,
+    ends,
+    entries,
+    is_name,
+    is_set,
+    members,
+    named_set,
+    numbered_roots,
+    solutions,
+)
 from clbench.grading.tidy import tidy
 from clbench.grading.units import split_unit
 
-LONGEST_ANSWER = 2000
 MOST_BRACKETS = 150
-"""Answers past these limits are compared as text."""
+"""Answers with more brackets, or longer than `LONGEST_ANSWER`, are compared as text."""
 
 _INTEGER = re.compile(r"-?[1-9][0-9]*|0")
 _CALCULATION = re.compile(
     r"(?=.*\d[ )]*[^\d ()/])[\d ()]++(?:(?:[-+*/]|\\times|\\cdot|\\div)[\d ()]++)+"
 )
-_LIST = re.compile(r"(?:[,;] ?)?\b(?:and|or)\b|;|(?<!\d),|,(?!\d{3}(?!\d))|(?<=\d{4}),")
-_COMMA = re.compile(",")
 _UNION = re.compile(r"\\cup\b")
-_EQUALS = re.compile(r"=|\\in\b")
 _APPROX = re.compile(r"\\approx")
 _INEQUALITY = re.compile(r"[<>]|\\(?:le|ge|neq?)\b")
-_SYMBOL = r"(?:[A-Za-z ]++|\\[A-Za-z]+(?:\{\w+\})?)++(?:_\w|_\{[^{}]*\})?'* ?"
-_NAME = re.compile(rf"{_SYMBOL}(?:\^\{{-1\}})?(?:\([^()]*\))?|\({_SYMBOL}(?:,{_SYMBOL})+\)")
+_LENGTH = re.compile(r"\|([A-Z]{2})\|")
 _IN_BASE = re.compile(
     r"\(?(-?(?=[A-F]*\d)[\dA-F.]+)\)? ?(?:_ ?\{? ?|\(?(?:in )?base )(\d+|[a-z]{3,}) ?[})]?"
 )
 _CLOCK_OR_RATIO = re.compile(r"0?(\d+) ?: ?(\d+)")
 _WORDS = re.compile(r"(?=.*[A-Za-z]{3})[\w' -]+|[Nn][Oo]")
 _LEADING_WORDS = re.compile(r"(?i)^(?:an?|the|about|approximately|exactly) (?=\w{3}|-?\d)")
-_MATRIX = re.compile(
-    r"[(\[]? ?\\begin\{(?:[pb]?matrix|array\} ?\{[lcr]+)\}(.*)"
-    r"\\end\{(?:[pb]?matrix|array)\} ?[)\]]?"
-)
 
 
 @dataclass(frozen=True)
@@ -56,9 +60,9 @@ class Comparer:
         answer = tidy(answer)
         if any(self._same_answer(gold, answer) for gold in golds):
             return True
-        members = _members(answer)
-        return len(members) > 1 and all(
-            any(self._same(gold, member) for gold in golds) for member in members
+        listed = members(answer)
+        return len(listed) > 1 and all(
+            any(self._same(gold, member) for gold in golds) for member in listed
         )
 
     def _same_answer(self, gold: str, answer: str) -> bool:
@@ -78,25 +82,42 @@ class Comparer:
             return False
         if _squeezed(gold) == _squeezed(answer):
             return True
-        for rule in (self._as_collections, self._as_equations):
+        if (name := named_set(gold)) and name == named_set(answer):
+            return True
+        for rule in (self._as_solutions, self._as_collections, self._as_equations):
             if (verdict := rule(gold, answer)) is not None:
                 return verdict
         return self._as_quantities(gold, answer)
 
+    def _as_solutions(self, gold: str, answer: str) -> bool | None:
+        """Values keep their names, and the values of one solution stay together."""
+        roots = numbered_roots(gold), numbered_roots(answer)
+        if any(roots) and not entries(gold) and not entries(answer):
+            return self._same(roots[0] or gold, roots[1] or answer)
+        wanted, given = solutions(gold), solutions(answer)
+        if wanted and given and set(wanted.names) == set(given.names):
+            return self._same(wanted.as_tuples(wanted.names), given.as_tuples(wanted.names))
+        if wanted and "=" not in answer:
+            return self._same(wanted.as_tuples(wanted.names), answer)
+        if given and "=" not in gold and all(map(entries, members(gold))):
+            return self._same(gold, given.as_tuples(given.names))
+        return False if any(side and len(side.rows) > 1 for side in (wanted, given)) else None
+
     def _as_collections(self, gold: str, answer: str) -> bool | None:
-        wanted, given = _members(gold), _members(answer)
-        gold_tuple, answer_tuple = _entries(gold), _entries(answer)
+        wanted, given = members(gold), members(answer)
+        gold_tuple = entries(gold) if len(wanted) == 1 else []  # (1, \pm 2) is two tuples.
+        answer_tuple = entries(answer) if len(given) == 1 else []
         if gold_tuple and answer_tuple:
-            return _ends(gold) == _ends(answer) and self._in_order(gold_tuple, answer_tuple)
-        if gold_tuple and len(given) > 1 and not answer.startswith(r"\{"):
-            return _ends(gold) == "()" and self._in_order(gold_tuple, given)
-        if answer_tuple and len(wanted) > 1 and not gold.startswith(r"\{"):
-            return _ends(answer) == "()" and self._in_order(wanted, answer_tuple)
+            return ends(gold) == ends(answer) and self._in_order(gold_tuple, answer_tuple)
+        if gold_tuple and len(given) > 1 and not is_set(answer):
+            return ends(gold) == "()" and self._in_order(gold_tuple, given)
+        if answer_tuple and len(wanted) > 1 and not is_set(gold):
+            return ends(answer) == "()" and self._in_order(wanted, answer_tuple)
         if wanted == [gold] and given == [answer]:
             is_number = read_number(gold if answer_tuple else answer) is not None
             return False if (gold_tuple or answer_tuple) and is_number else None
         if len(wanted) != len(given):  # Beside a list, 45,135 is one too.
-            wanted, given = (_pieces(members, _COMMA) for members in (wanted, given))
+            wanted, given = (_pieces(listed, COMMA) for listed in (wanted, given))
         if _INEQUALITY.search(gold + answer):
             wanted, given = _pieces(wanted, _UNION), _pieces(given, _UNION)
         names = {member.partition("=")[0] for member in wanted if "=" in member}
@@ -124,15 +145,15 @@ class Comparer:
             return any(self._same(gold, side) for side in reversed(rounded))
         if len(rounded := split_outside_brackets(gold, _APPROX)) > 1:
             return any(self._same(side, answer) for side in reversed(rounded))
-        wanted = split_outside_brackets(gold, _EQUALS)
-        given = split_outside_brackets(answer, _EQUALS)
+        wanted = split_outside_brackets(gold, EQUALS)
+        given = split_outside_brackets(answer, EQUALS)
         if len(wanted) == len(given) == 1:
             return None
         if len(wanted) == 1:
             return not _is_general_form(given) and self._same(gold, given[-1])
         if len(given) == 1:
-            return bool(_NAME.fullmatch(wanted[0])) and self._same(wanted[-1], answer)
-        names = {_squeezed(wanted[0]), _squeezed(given[0])}
+            return is_name(wanted[0]) and self._same(wanted[-1], answer)
+        names = {_LENGTH.sub(r"\1", _squeezed(sides[0])) for sides in (wanted, given)}
         if len(names) == 1 or names == {"y", "f(x)"}:
             return self._same(wanted[-1], given[-1])
         return self.symbolic(gold, answer)
@@ -165,59 +186,19 @@ class Comparer:
         return self.symbolic(_as_latex(gold, wanted), _as_latex(answer, given))
 
 
-def is_list(answer: str) -> bool:
-    """Whether `answer` has several parts, which an output could put in a box each."""
-    text = tidy(answer[:LONGEST_ANSWER])
-    return len(_members(text)) > 1 or (_ends(text) == "()" and bool(_entries(text)))
-
-
 def _is_within_limits(text: str) -> bool:
     return len(text) <= LONGEST_ANSWER and sum(map(text.count, "([{")) <= MOST_BRACKETS
 
 
-def _members(text: str) -> list[str]:
-    """The members of a list or a set. `1 \\pm x` has two, and a single value has one."""
-    if text.startswith(r"\{") and is_enclosed(text[1:]) and not re.search(r"[|:]|\\mid", text):
-        parts = split_outside_brackets(text[2:-2], _COMMA)
-    elif read_number(split_unit(text).value) is None:
-        parts = [part for part in split_outside_brackets(text, _LIST) if part]
-    else:
-        return [text]
-    return [member for part in parts for member in _both_signs(part)]
-
-
-def _both_signs(text: str) -> list[str]:
-    if text.count(r"\pm") != 1 or not re.search(r"\\pm(?![a-z])", text):
-        return [text]
-    plus = re.sub(r"(^|[=(,{] ?)\\pm ?", r"\1", text).replace(r"\pm", "+")
-    return [plus, text.replace(r"\pm", "-")]
-
-
-def _pieces(members: list[str], separator: re.Pattern[str]) -> list[str]:
-    return [piece for member in members for piece in split_outside_brackets(member, separator)]
-
-
-def _entries(text: str) -> list[str]:
-    """The entries of a tuple, an interval or a vector, or the rows of a matrix as tuples."""
-    if (matrix := _MATRIX.fullmatch(text)) and r"\begin" not in matrix[1]:
-        rows = [row.strip() for row in matrix[1].split("\\\\") if row.strip()]
-        rows = [f"({row.replace('&', ',')})" if "&" in row else row for row in rows]
-        return _entries(rows[0]) if len(rows) == 1 else rows
-    if text.startswith(("(", "[")) and is_enclosed(text):
-        entries = split_outside_brackets(text[1:-1], _COMMA)
-        return entries if len(entries) > 1 else []
-    return []
-
-
-def _ends(text: str) -> str:
-    return "()" if _MATRIX.fullmatch(text) else text[:1] + text[-1:]
+def _pieces(listed: list[str], separator: re.Pattern[str]) -> list[str]:
+    return [piece for member in listed for piece in split_outside_brackets(member, separator)]
 
 
 def _is_general_form(sides: list[str]) -> bool:
     """Whether this is an equation such as `2x + 3y = 0`, which does not say the answer is 0."""
     return (
         sides[1:] == ["0"]
-        and not _NAME.fullmatch(sides[0])
+        and not is_name(sides[0])
         and bool(re.search(r"(?<![\\A-Za-z])[a-z]", sides[0]) and re.search(r"\d", sides[0]))
     )
 

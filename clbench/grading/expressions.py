@@ -6,31 +6,42 @@ from itertools import pairwise
 
 from clbench.grading.latex import Span, formulas, split_outside_brackets
 from clbench.grading.numbers import NUMBER_SUFFIX
+from clbench.grading.symbols import HAN
 from clbench.grading.units import KNOWN_UNIT, OPERATION
+
+REACH = 3000
+"""How many characters of a sentence are read. This keeps degenerate outputs cheap."""
 
 _HIDDEN = "\0"
 _SENTENCE_END = re.compile(
     r"(?<![ap]\.m)(?<!\bsq)(?<!\b[MD]r)(?<!\bMrs)(?<!\b[MR]s)(?<!approx)(?<!\bi\.e)(?<!\\)"
-    r"[.!?](?=\s|$|[A-Z][a-z])(?! ?[=*/+])|(?<=[ap]\.m)\.(?= [A-Z])|\n|(?<=\0)(?=[A-Z][a-z])"
+    r"[.!?](?=\s|$|[A-Z][a-z])(?! ?[=*/+])|(?<=[ap]\.m)\.(?= [A-Z])|(?<=\0)(?=[A-Z][a-z])"
+    r"|[\n。\uff01\uff1f]"
 )
 _TOKEN = re.compile(
     r"(?P<formula>\0+)"
     r"|(?P<operand>(?:\d{1,3}(?:(?:,|\{,\}|,\\!| (?=\d00\b))\d{3}(?!\d))++|\d++ \d++/\d++|\d++)"
     r"(?:[.:]\d+)?(?:[eE][-+]?\d+)?(?:(?!pi|sqrt)[A-Za-z]{1,3}\b)?|\.\d+"
-    r"|(?<![A-Za-z'])[A-Za-z](?![A-Za-z']|\.[a-z]))"
+    r"|(?<![A-Za-z'])(?!U ?[(\[])[A-Za-z](?![A-Za-z']|\.[a-z]))"
     r"|(?P<command>\\(?:text|mbox|mathrm)[a-z]* ?\{[^{}]*\}|\\(?:begin|end)\{\w+\}"
-    r"|\\?(?:sqrt|sin|cos|tan|log|ln|pi)(?![A-Za-z])|\\[A-Za-z]+|\\[\\,;! ])"
+    r"|\\?(?:sqrt|sin|cos|tan|log|lg|ln|[Ee]xp|pi|[Ii]nf(?:ty|inity)?|oo)(?![A-Za-z])"
+    # Any name before an argument is a function, so that exp(3) is not read as 3.
+    r"|(?!(?:is|are|be|of|or|and)\()[A-Za-z]{2,12}(?=\((?:[-\d.\\]|[a-rt-z]\W|pi\b))"
+    r"|\\[A-Za-z]+|\\[\\,;! ])"
     r"|(?P<word>[A-Za-z][A-Za-z']*+(?:-(?=\w)|\^\{?[23]\}?)?)"
     r"|(?P<currency>\\?\$|[€£¥₹])"
-    r"|(?P<operator>[-+*/^_=<>&])"
+    r"|(?P<operator>[-+*/^_=<>&]|(?<!\d)!=|U(?= ?[(\[])|(?![∎∴∵])[\u2200-\u22ff⌈-⌋])"
     r"|(?P<open>\\?[({\[])|(?P<close>\\?[)}\]])|(?P<postfix>\\?%|°|!|\|)|(?P<comma>,)|(?P<other>\S)"
 )
 _STARTS = {"formula", "operand", "command", "currency", "operator", "open"}
-_IS_MATHEMATICAL = re.compile(r"\d|\\[A-Za-z]|\bpi\b|[A-Za-z)] ?[-+*/^=<>] ?[-A-Za-z(]")
+_IS_MATHEMATICAL = re.compile(
+    r"\d|\\[A-Za-z]|\b(?:pi|[Ii]nf|oo)\b|[A-Za-z)] ?[-+*/^=<>] ?[-A-Za-z(]"
+)
 _UNIT = rf"(?:{KNOWN_UNIT}|(?-i:[mgshL])(?![\w']))(?:\^\{{?[23]\}}?)?"
 _SUFFIX = re.compile(rf"{NUMBER_SUFFIX}?(?: {OPERATION}| {_UNIT})?", re.IGNORECASE)
 _ENGLISH = re.compile(r"(?i)(?!abc|xyz)\w{3}.*|a[mnst]|i[fnst]|o[fnr]|[dgnst]o|[bhmw]e|by|pm|up")
-_REMARK_OR_UNIT = re.compile(r"^[\d.,]+(?: \(|[mgL]$)|^[*_>]")
+_JOINED_UNIT = re.compile(r"^(-?[\d.,]+)((?:[mgshLNJW]|m/s|(?:m|m/s|in)\^\{?[23]\}?)$)")
+_REMARK_OR_MARKUP = re.compile(r"^[\d.,]+ \(|^[*_]")
 _ROWS = re.compile(r"\\\\|\\(?:Rightarrow|Longrightarrow|implies|iff|therefore)\b")
 _COMMENT = re.compile(r"(?<=[^\s&]) ?&++ ?\\text\{[^{}]*\}\.?$")
 _LAYOUT = re.compile(
@@ -59,7 +70,7 @@ def expressions(sentence: str) -> list[Span]:
             suffix = _SUFFIX.match(masked, tokens[-1].end())
             words = suffix[0] if suffix else ""
             if not has_formula:
-                text = re.sub(r"^([\d.,]+)([mgL])$", r"\1 \2", text)
+                text = _JOINED_UNIT.sub(r"\1 \2", text)
             found.append(Span(tokens[0].start(), tokens[-1].end() + len(words), text + words))
     return found
 
@@ -69,12 +80,12 @@ def bare_formula(sentence: str) -> str | None:
     text = sentence.rstrip(".! ")
     tokens = list(_TOKEN.finditer(_masked(text)[0]))
     for token in tokens:
-        if token.lastgroup in ("formula", "currency"):
+        if token.lastgroup in ("formula", "currency") or re.match(HAN, token[0]):
             return None
         if token.lastgroup == "word" and _ENGLISH.fullmatch(token[0]):
             return None
-    is_bare = bool(_IS_MATHEMATICAL.search(text)) and not _REMARK_OR_UNIT.search(text)
-    return text if is_bare else None
+    is_bare = bool(_IS_MATHEMATICAL.search(text)) and not _REMARK_OR_MARKUP.search(text)
+    return _JOINED_UNIT.sub(r"\1 \2", text) if is_bare else None
 
 
 def _masked(text: str) -> tuple[str, dict[int, str]]:
@@ -114,7 +125,9 @@ def _trimmed(run: list[re.Match[str]]) -> list[re.Match[str]]:
     """Drop a bracket that opens a remark, and a dash, a comma or a star that joins nothing."""
     opened = sum((token.lastgroup == "open") - (token.lastgroup == "close") for token in run)
     start, end = int(opened > 0 and run[0][0] == "("), len(run)
-    while start < end and run[start][0] in ("*", "_", ">"):
+    # The > of "<p>18" closes a tag, but that of "is >18" is a bound.
+    ends_a_tag = run[0].string[run[0].start() - 1 : run[0].start()].isalpha()
+    while start < end and run[start][0] in ("*_>" if ends_a_tag else "*_"):
         start += 1
     while start < end and run[end - 1][0] in ("-", ",", "(", "*", "_", "!", "/", "<"):
         end -= 1

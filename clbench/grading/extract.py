@@ -1,30 +1,19 @@
-"""Finds the last stated final answer in a model's output."""
+"""Takes an output through the first three stages, and settles which of its statements counts."""
 
 import re
 from collections.abc import Iterator
-from typing import NamedTuple
 
-from clbench.grading.choices import read_choice
+from clbench.grading.choices import is_letter
+from clbench.grading.closing import closing_sentence, up_to_bold
 from clbench.grading.expressions import sentences
-from clbench.grading.latex import Span, box_spans, mentions_a_box, without_drawings
-from clbench.grading.prose import Reading, read_ending, read_opening, with_operators
-from clbench.grading.tidy import plain_symbols, tidy
+from clbench.grading.latex import Span, mentions_a_box
+from clbench.grading.markers import Statement, answer_boxes, read_boxes, statements
+from clbench.grading.markup import BOLD_END, with_json_as_tag, without_bullets, without_markup
+from clbench.grading.prose import Reading, read_ending, read_opening, read_words
+from clbench.grading.reply import before_run_on, split_reply
+from clbench.grading.symbols import plain_symbols
+from clbench.grading.wording import DOUBT, in_symbols
 
-_REACH = 3000
-"""How many characters of a sentence are read. This keeps degenerate outputs cheap."""
-
-_NOISE = re.compile(r"<<[^<>\n]*+>>|<\|\w+\|>|</s>|\r|\0|(?<![\w)])\*\*|\*\*(?![\w(])")
-_MARKER = re.compile(
-    r"(?P<tag><(?:final_)?answer>)"
-    r"|(?P<hashes>(?<!#)####(?!#))"
-    r"|(?P<label>(?:^|(?<=[.?!] ))[ \t]{0,8}(?-i:A):|\bans(?:wers?)? ?[:=]|\banswer[ \t]*+$(?=\n))"
-    r"|(?P<phrase>\b(?:answers?(?: to (?:the|this|your) (?:question|problem))?"
-    r"|(?:correct|right|best) (?:option|choice)s?) (?:is|are|(?:would|will|should|must) be)\b"
-    r"|\b(?:which is|corresponds to|matches) (?:answer )?(?=(?:option|choice)\b))"
-    r"|(?P<verdict>(?:(?-i:\(?\b[A-H]\)?)|(?<!\S)\$?-?\d[\d.,/]{0,30}\$?) is (?:the|our) "
-    r"(?:(?:correct|right|final) )?(?:answer|option|choice)\b)",
-    re.IGNORECASE | re.MULTILINE,
-)
 _PLAIN_INTEGER = re.compile(r":? *+(-?[0-9]++)\.?[ \t]*+(?:\n\s*+)?\Z")
 _FILLER = re.compile(
     r"(?i)(?:[\s:,=]|(?:therefore|thus|then|hence|actually|really|indeed|just|simply|clearly|"
@@ -32,43 +21,15 @@ _FILLER = re.compile(
 )
 _YES_OR_NO = re.compile(r"(?i)\b(?:yes|no)\W*$")
 _ROUNDED = re.compile(r" (?:about|approximately|roughly)\b")
-_SUPPOSITION = re.compile(
-    r"(?i)\b(?:if|whether|unless|suppose|assume|assuming|check|verify|tempt\w+|might|wrong|"
-    r"incorrect|(?:n't|not) think)(?: \w+){0,4} $"
-)
-_NOT_AN_ANSWER = re.compile(
-    r"(?i)(?:not|no longer|in|as|to|of|at|by|between|less|more|greater|given|shown|below|above|"
-    r"(?:in)?correct|right|wrong|valid|verified|confirmed|consistent|reasonable|unique|unknown|"
-    r"(?:un)?clear|simple|obvious|positive|negative(?! \w)|an? |the )\b"
-)
 _STATES_NOTHING = re.compile(
     r"\?$|\banswer (?:is|must be) (?:\w+ than|at (?:least|most)|between|half of)\b[^,;=]*$"
 )
-_LIST_OF_OPTIONS = re.compile(
-    r"^ ?\(?A[.):] .*+\n++(?: ?\(?[B-H][.):] .*+\s*+){1,7}\Z", re.MULTILINE
+_GUESS = re.compile(r"(?i)\b(?:maybe|perhaps|guess|might|could|try|no|not)\b")
+_WITHDRAWAL = re.compile(
+    r"(?i)[^\d.!?\n]{0,40}?\W{1,12}(?:(?:wait|no|oops|hm+|actually|but|sorry)\W{1,5}){0,4}"
+    r"(?:(?:that|this)(?:'s| is| was) (?:wrong|incorrect|not (?:right|correct))|scratch that|"
+    r"(?:that|this) can(?:not|'t) be right|i made an? (?:mistake|error))\b"
 )
-_SIGN_OFF = re.compile(
-    r"(?i)\W*+(?:(?:i )?hope\b|(?:please )?let me know|thanks?\b|feel free|q\.?e\.?d|done\b|"
-    r"(?:and )?we(?: are|'re) done|(?:black)?square\W*$|"
-    r"(?:so,? )?(?:this|that)(?: is|'s) (?:it|all|(?:the|our|my) (?:final )?answer)\W*$|$)"
-)
-_PLACEHOLDER = re.compile(r"(?:\\[hv]?phantom\b.*|\\q?quad|\\[ ,;!]|\\text\{\s*\}|[\s?._~])*+")
-_BETWEEN_PARTS = re.compile(
-    r"(?:[a-z]+(?= ?,| and\b| or\b))?[ ,;]*(?:and|or)?[ ,;-]*(?:\w(?:_\{?\w\}?)? ?= ?)?"
-)
-_DOUBT = re.compile(
-    r"(?i)\b(?:wait|actually|but|however|mistake|error|wrong|incorrect|ignor\w+|forg[eo]t|oops|"
-    r"sorry|instead|rather|correction|re-?(?:check|do|calculat\w+|consider\w*)|no,)"
-)
-
-
-class _Statement(NamedTuple):
-    kind: str
-    start: int
-    text: str
-    """From the marker to the next marker or box."""
-    is_last: bool
-    """Whether `text` runs to the end of the output."""
 
 
 def final_answer(text: str, *, truncated: bool = False) -> str | None:
@@ -81,75 +42,72 @@ def final_answer(text: str, *, truncated: bool = False) -> str | None:
     return found.answer if found else None
 
 
-def find_answer(text: str, *, truncated: bool) -> Reading | None:
-    text = _NOISE.sub("", without_drawings(text))
-    thoughts, _, reply = text.rpartition("</think>")
-    found = _find(reply, truncated)
-    return _find(thoughts, truncated) if thoughts and not found else found
+def find_answer(output: str, *, truncated: bool) -> Reading | None:
+    said, thought = _own_reply(output)
+    if said.strip() or not thought:
+        return _find(said, truncated)
+    # With nothing said after it, the thinking counts only if it ends on a firm answer.
+    sentence = closing_sentence(without_markup(thought))
+    return None if DOUBT.search(sentence) or _GUESS.search(sentence) else _find(sentence, True)
 
 
-def stated_text(text: str, *, truncated: bool) -> str | None:
+def last_words(output: str) -> str:
+    """The closing sentence of the reply, for an answer that is not mathematics."""
+    return closing_sentence(_own_reply(output)[0]).replace(BOLD_END, "")
+
+
+def stated_text(output: str, *, truncated: bool) -> str | None:
     """The last marked answer as it is written, or else the last line. For exact matching."""
-    boxes = _answer_boxes(text)
-    for statement in _statements(text, boxes):
+    text = before_run_on(without_bullets(split_reply(output).said), _marked_text)
+    if text.lstrip().startswith(("{", "```")):
+        text = with_json_as_tag(text)
+    last_line = None if truncated else text.strip().rpartition("\n")[2].strip()
+    return _marked_text(text) or last_line or None
+
+
+def _marked_text(text: str) -> str | None:
+    boxes = answer_boxes(text)
+    for statement in statements(text, boxes):
         body = statement.text.split("</")[0] if statement.kind == "tag" else statement.text
         if line := body.lstrip(": \t\r\n").partition("\n")[0].strip():
             return line
-    if boxes:
-        return boxes[-1].content
-    return None if truncated else text.strip().rpartition("\n")[2].strip() or None
+    return boxes[-1].content if boxes else None
 
 
-def last_sentence(text: str) -> str:
-    """The last sentence that is more than a sign-off such as "I hope this helps"."""
-    pieces = sentences(text)
-    while pieces and _SIGN_OFF.match(pieces[-1]):
-        pieces.pop()
-    sentence = pieces.pop() if pieces else ""
-    if re.fullmatch(r"[a-z ]+\.?\s*", sentence):  # A unit below a displayed formula.
-        while len(pieces) > 1 and pieces[-1].isspace():
-            pieces.pop()
-    # A line break before a lower-case word, or a stop after a choice letter, ends no sentence.
-    if pieces and (re.fullmatch(r"[A-H]\.", pieces[-1]) or _is_wrapped(pieces[-1], sentence)):
-        sentence = pieces[-1].rstrip() + " " + sentence.lstrip()
-    if len(sentence) > _REACH:
-        sentence = sentence[-_REACH:].partition(" ")[2]
-    return re.sub(r"^\s*[-*] (?!\d+\W*$)", "", plain_symbols(sentence)).strip()
+def _own_reply(output: str) -> tuple[str, str]:
+    said, thought = split_reply(output)
+    said = without_markup(with_json_as_tag(said))
+    return before_run_on(said, lambda passage: _find(passage, True)), thought
 
 
-def _is_wrapped(line: str, next_line: str) -> bool:
-    return line.endswith("\n") and bool(re.match(r" ?[a-z]{2}", next_line))
-
-
-def _find(text: str, truncated: bool) -> Reading | None:
-    boxes = _answer_boxes(text)
+def _find(reply: str, truncated: bool) -> Reading | None:
+    text = reply.replace(BOLD_END, "")
+    boxes = answer_boxes(text)
     firm = _firm_answers(text, boxes, truncated)
     last = next(firm, None)
     if last is None:
-        return _loose_answer(text, truncated)
-    found, may_be_cut = last
-    is_letter = _is_letter(found.answer)
-    before = next(firm, None) if may_be_cut or is_letter else None
+        return _loose_answer(reply, truncated)
+    found, end = last
+    if withdrawal := _WITHDRAWAL.match(text, end):
+        return _loose_answer(text[withdrawal.end() :], truncated)
+    may_be_cut, is_choice = truncated and end == len(text), is_letter(found.answer)
+    before = next(firm, None) if may_be_cut or is_choice else None
     # In a loop that repeats "The answer is 18.", the cap may fall after the 1.
     if may_be_cut and before and before[0].answer.startswith(found.answer):
         return before[0]
-    if not is_letter:
+    if not is_choice:
         return found
     # The 12 of "the answer is 12, which is option B" stands, unless it was called in doubt.
     earlier = [box.content for box in boxes[-2:]] + ([before[0].answer] if before else [])
-    values = [value for value in earlier if not _is_letter(value)]
-    if values and not _DOUBT.search(text, text.rfind(values[-1])):
-        return found._replace(option=values[-1])
+    values = [value for value in earlier if not is_letter(value)]
+    if values and not DOUBT.search(text, text.rfind(values[-1])):
+        return found._replace(value=values[-1])
     return found
 
 
-def _is_letter(answer: str) -> bool:
-    return bool(re.search("[A-H]", answer) and read_choice(tidy(answer[:_REACH])))
-
-
-def _firm_answers(text: str, boxes: list[Span], truncated: bool) -> Iterator[tuple[Reading, bool]]:
-    """Markers that are followed by a value, and boxes, last first."""
-    for statement in _statements(text, boxes):
+def _firm_answers(text: str, boxes: list[Span], truncated: bool) -> Iterator[tuple[Reading, int]]:
+    """Markers that are followed by a value, and boxes, last first. Each with where it ends."""
+    for statement in statements(text, boxes):
         reading = _read_statement(statement, truncated, after_box=bool(boxes))
         # After a box, "the answer is even" is a remark, unless the box has been called in doubt.
         if reading and boxes and re.fullmatch(r"[A-Za-z][a-z][a-z -]+", reading.answer):
@@ -157,30 +115,16 @@ def _firm_answers(text: str, boxes: list[Span], truncated: bool) -> Iterator[tup
             is_aside = _YES_OR_NO.search(reading.answer) and not _YES_OR_NO.search(
                 boxes[-1].content
             )
-            reading = reading if _DOUBT.search(lead) and not is_aside else None
+            reading = reading if DOUBT.search(lead) and not is_aside else None
         if reading:
-            may_be_cut = truncated and statement.is_last and text.endswith(reading.answer)
-            yield reading, may_be_cut
+            is_ending = statement.is_last and text.endswith(reading.answer)
+            at = max(statement.start, text.find(reading.answer, statement.start))
+            yield reading, len(text) if is_ending else at + len(reading.answer)
     if boxes:
-        yield _read_boxes(text, boxes), False
+        yield read_boxes(text, boxes), boxes[-1].end
 
 
-def _statements(text: str, boxes: list[Span]) -> Iterator[_Statement]:
-    """The markers after the last box, last first."""
-    end = len(text)
-    for marker in reversed(list(_MARKER.finditer(text, boxes[-1].end if boxes else 0))):
-        kind = marker.lastgroup or ""
-        stop = min(end, marker.end() + _REACH)
-        body = marker[0].partition(" is ")[0] if kind == "verdict" else text[marker.end() : stop]
-        is_supposed = _SUPPOSITION.search(text, max(0, marker.start() - 40), marker.start())
-        is_option = marker[0].endswith("A:") and re.search(r"\sB:", body)
-        is_heading = kind == "hashes" and re.match(r" \d+[.)] [A-Z].*\n+.", body)
-        if not (is_supposed or is_option or is_heading):
-            yield _Statement(kind, marker.start(), body, stop == len(text))
-        end = marker.start()
-
-
-def _read_statement(statement: _Statement, truncated: bool, after_box: bool) -> Reading | None:
+def _read_statement(statement: Statement, truncated: bool, after_box: bool) -> Reading | None:
     if plain := _PLAIN_INTEGER.match(statement.text):
         return Reading(plain[1])
     if statement.kind == "tag" and "</" in statement.text:
@@ -194,7 +138,7 @@ def _read_statement(statement: _Statement, truncated: bool, after_box: bool) -> 
     if opening is None:
         is_heading = statement.kind == "hashes" and not is_final
         is_cut = truncated and is_final and not sentence.endswith(".")
-        return None if is_heading or is_cut else _read_words(sentence)
+        return None if is_heading or is_cut else read_words(sentence)
     reading, words = opening
     if after_box and (re.search(r"\b(?:if|than)\b", words) or _ROUNDED.match(statement.text)):
         return None
@@ -209,7 +153,7 @@ def _first_sentence(text: str) -> tuple[str, str]:
         text = text.replace("}", "", 1).replace("\\]", "").replace("$", "")
     filler = _FILLER.match(text)
     first, *rest = sentences(text[filler.end() if filler else 0 :]) or [""]
-    return with_operators(first.strip()), "".join(rest)
+    return in_symbols(first.strip()), "".join(rest)
 
 
 def _read_tag(content: str) -> Reading | None:
@@ -217,63 +161,20 @@ def _read_tag(content: str) -> Reading | None:
     opening = read_opening(sentence)
     if opening and not (opening[0].whole and rest.strip()):
         return opening[0]
-    return read_ending(last_sentence(content)) or (Reading(content) if content else None)
-
-
-def _read_words(sentence: str) -> Reading | None:
-    """A short answer in words, such as `Monday`, `June 20` or `no solution`."""
-    words = sentence.rstrip(".!").strip("\"'")
-    if re.fullmatch(r"[A-Z]\w+ \d+|[^\W\d]+(?:[ '-][^\W\d]+){0,2}", words):
-        if re.search(r"(?i)^(?:step|let|first|we|i(?=.)|she|he|they|it|there)\b", words):
-            return None
-        return None if _NOT_AN_ANSWER.match(words) else Reading(words)
-    return None
+    return read_ending(closing_sentence(content)) or (Reading(content) if content else None)
 
 
 def _loose_answer(text: str, truncated: bool) -> Reading | None:
-    """Read a marker that is followed by a sentence, or else the last sentence."""
-    for statement in _statements(text, []):
+    """Read a marker that is followed by a sentence, or else the closing sentence."""
+    for statement in statements(text, []):
         sentence, rest = _first_sentence(statement.text)
         is_complete = bool(rest) or sentence.endswith(".") or not truncated
         is_called_final = text[max(0, statement.start - 6) : statement.start].lower() == "final "
-        is_meant = is_called_final or sentence.startswith("that ")
-        if is_meant and is_complete and (reading := read_ending(sentence)) and reading.answer:
+        is_only_bold = BOLD_END in sentence and BOLD_END not in rest and statement.kind != "hashes"
+        is_meant = is_called_final or is_only_bold or sentence.startswith("that ")
+        if is_meant and is_complete and (reading := read_ending(up_to_bold(sentence))):
             return reading
-    sentence = "" if truncated or _LIST_OF_OPTIONS.search(text[-_REACH:]) else last_sentence(text)
+    sentence = "" if truncated else closing_sentence(text)
     if _STATES_NOTHING.search(sentence) or mentions_a_box(sentence):
         return None
-    reading = read_ending(with_operators(sentence))
-    return reading if reading and reading.answer else None
-
-
-def _answer_boxes(text: str) -> list[Span]:
-    return [box for box in box_spans(text) if not _PLACEHOLDER.fullmatch(box.content)]
-
-
-def _read_boxes(text: str, boxes: list[Span]) -> Reading:
-    """The last box, with the boxes that stand in one list with it."""
-    listed = standing = len(boxes) - 1
-    while standing:
-        gap = text[boxes[standing - 1].end : boxes[standing].start]
-        if _DOUBT.search(gap) or "final answer" in gap.lower():
-            break
-        if listed == standing and _are_parts(boxes[listed - 1], gap, boxes[listed]):
-            listed -= 1
-        standing -= 1
-    answer, parts = _joined(boxes[listed:]), _joined(boxes[standing:])
-    if parts == answer:  # The parts of (2, 2) look like one answer that is repeated.
-        parts = ", ".join(box.content for box in boxes[listed:])
-    return Reading(answer, parts=parts)
-
-
-def _are_parts(left: Span, gap: str, right: Span) -> bool:
-    if left.content == right.content:
-        return True
-    if len(gap) > 60 or "." in gap or not _BETWEEN_PARTS.fullmatch(tidy(gap).replace("\\\\", "")):
-        return False
-    # A value and then the letter of its option are not two answers.
-    return _is_letter(left.content) == _is_letter(right.content)
-
-
-def _joined(boxes: list[Span]) -> str:
-    return ", ".join(dict.fromkeys(box.content for box in boxes))
+    return read_ending(up_to_bold(sentence))

@@ -1,14 +1,15 @@
-"""Reads the answer out of one sentence."""
+"""Stage 3: reads the answer out of one sentence, whole or not at all."""
 
 import re
 from typing import NamedTuple
 
 from clbench.grading.choices import read_choice
-from clbench.grading.expressions import bare_formula, expressions
+from clbench.grading.expressions import REACH, bare_formula, expressions
 from clbench.grading.latex import Span, split_outside_brackets
 from clbench.grading.numbers import NUMBER_IN_WORDS, read_number
 from clbench.grading.tidy import tidy
 from clbench.grading.units import KNOWN_UNIT
+from clbench.grading.wording import CHANGES_WHAT_PRECEDES, change_before, in_symbols
 
 _IN_WORDS = re.compile(NUMBER_IN_WORDS, re.IGNORECASE)
 _BEFORE_A_PRONOUN = re.compile(
@@ -24,7 +25,7 @@ _NEGATION = re.compile(
 _NAME = re.compile(
     r"(?:[A-Za-z]+|\\(?!pi|infty|emptyset)[A-Za-z]+(?: [A-Z]+)?)(?:_\{?\w+\}?)?(?:\([a-z]\))?"
 )
-_EQUALS = re.compile(r"(?<![<>!])=+|\\equiv")
+_EQUALS = re.compile(r"(?<![<>!/])=++(?!/=)|\\equiv")
 _MODULUS = re.compile(r"\\pmod ?(?:\{[^{}]*\}|\w+)$")
 _SEVERAL = re.compile(r",(?!\d{3}|\\!)|\b(?:or|and)\b")
 _CONNECTIVE = re.compile(
@@ -45,8 +46,25 @@ _REMARK = re.compile(r"(?<= )\((?:[\d.,]+ [a-z]{3}|[A-Za-z][a-z.]+,? )(?:[^()]|\
 _DISCUSSION = re.compile(r"\b(?:is|are|not|fails|gives|has)\b(?! correct| right)")
 _NEW_CLAUSE = re.compile(r"[,;]|\b(?:so|and|leaves|leaving)\b")
 _PREPOSITION = re.compile(r"\b(?:for|in|the|all|on|after|over|by|per|every|these|those) $")
-_OPERATORS = {"plus": "+", "minus": "-", "times": "*", "divided by": "/"}
-_SPELLED_OPERATOR = re.compile(rf"(?<=\d )(?:{'|'.join(_OPERATORS)})(?= \d)")
+_NOUNS = re.compile(
+    r"(?: (?!(?:is|are|was|were|and|so)\b)[a-z]+){1,3}(?: (?:that|which) (?:is|are))? "
+)
+_NO_MORE_THAN_A_NOUN = re.compile(r"(?: (?!this|that|which|what)[a-z]{4,})?")
+_WITH = re.compile(r"(?i)\b(?:with|for|from|after|given|of|\w+ing) $")
+_LEAD_IN = re.compile(
+    r"(?:[A-Za-z][a-z']+\.? (?:[A-Za-z']+ ){0,9}(?:[a-z]{2,}(?<!of)(?<!by)(?<!to)|total of)"
+    r"|[A-Z][A-Za-z ]{2,60}:|[\u4e00-\u9fff ]*[共有]) ?"
+)
+_NOT_A_VALUE = re.compile(r"(?i)\b(?:all|any|every|no|not|never|neither|if|or|from)\b|n't")
+_NOT_AN_ANSWER = re.compile(
+    r"(?i)(?:not|no longer|in|as|to|of|at|by|between|less|more|greater|given|shown|below|above|"
+    r"(?:in)?correct|right|wrong|valid|verified|confirmed|consistent|reasonable|unique|unknown|"
+    r"(?:un)?clear|simple|obvious|positive|negative(?! \w)|an? |the(?! empty set)|"
+    r"step|let|first|we|i(?=.)|she|he|they|it|there)\b"
+)
+_LETTER_AS_SUBJECT = re.compile(
+    r"(?:^|(?<=[a-z,:] ))(?:\(?[A-H]\)?(?:,| and| or) ){0,7}\(?[A-H]\)?$"
+)
 _LETTER_AFTER_VALUE = re.compile(r" \((?i:option |choice )?([A-H])\)\.?$")
 _LAST_CHOICE = re.compile(
     r"(?:\b(?i:is|be|option|choice|choose|select|pick|so|thus|hence|therefore)[:,]? |^| (?=\())"
@@ -63,15 +81,8 @@ class Reading(NamedTuple):
     """The equations of which `answer` is the right side, for a gold answer that is one too."""
     parts: str = ""
     """`answer` with the values stated before it, for a gold answer that has several parts."""
-    option: str = ""
-    """The value that led to the letter in `answer`, for a gold answer that is not a letter."""
-
-
-def with_operators(sentence: str) -> str:
-    """Spell "negative 3", "9 times 2" and "the square root of 2" in symbols."""
-    sentence = re.sub(r"(?:the )?square root of (\d+)", r"\\sqrt{\1}", sentence)
-    sentence = _SPELLED_OPERATOR.sub(lambda match: _OPERATORS[match[0]], sentence)
-    return re.sub(r"\b(?:negative|minus) (?=\d)", "-", sentence)
+    value: str = ""
+    """The value behind a letter or a sentence in `answer`, for a gold answer that is no letter."""
 
 
 def read_opening(sentence: str) -> tuple[Reading, str] | None:
@@ -96,14 +107,15 @@ def read_opening(sentence: str) -> tuple[Reading, str] | None:
             _NAME.fullmatch(found[first].content) and _VERB.search(gap)
         ):
             first = index
-    if re.match(r" to \d", sentence[found[first].end :]):
-        return Reading(sentence.rstrip(".")), ""  # A range is not its lower end.
     if letter := _LETTER_AFTER_VALUE.match(sentence, found[first].end):
-        return Reading(letter[1], option=_right_side(found[first].content)), ""
+        return Reading(letter[1], value=_right_side(found[first].content)), ""
     last = first
     while last + 1 < len(found) and _are_listed(sentence, found[last], found[last + 1]):
         last += 1
-    return _stated(found[first : last + 1]), sentence[found[last].end :]
+    rest = sentence[found[last].end :]
+    if CHANGES_WHAT_PRECEDES.match(rest):
+        return Reading(sentence.rstrip(".")), rest
+    return _stated(found[first : last + 1]), rest
 
 
 def read_ending(sentence: str) -> Reading | None:
@@ -115,8 +127,51 @@ def read_ending(sentence: str) -> Reading | None:
             return Reading(choice[1])
     for text in (_REMARK.sub("", sentence), sentence):
         if found := _candidates(text):
-            return _closing_list(text, _without_conditions(text, found))
+            found = _without_fragments(text, _without_conditions(text, found))
+            reading = _closing_list(text, found) if found else None
+            return reading if reading and reading.answer else None
     return None
+
+
+def read_words(sentence: str) -> Reading | None:
+    """A short answer in words, such as `Monday`, `June 20` or `no solution`."""
+    words = sentence.rstrip(".!").strip("\"'")
+    is_short = re.fullmatch(r"[A-Z]\w+ \d+|[^\W\d]+(?:[ '-][^\W\d]+){0,2}", words)
+    return Reading(words) if is_short and not _NOT_AN_ANSWER.match(words) else None
+
+
+def closing_subject(clause: str) -> str:
+    """The whole value or choice with which `clause` ends, as before "is the answer"."""
+    clause = in_symbols(clause.strip())
+    found = expressions(clause)
+    if not found or not _NO_MORE_THAN_A_NOUN.fullmatch(clause, found[-1].end):
+        letters = _LETTER_AS_SUBJECT.search(clause[-60:])
+        return letters[0] if letters else ""
+    first = _start_of_list(clause, found)
+    # In "with 3 boxes, 18 is the answer", the comma ends a clause.
+    if len(clause[: found[first].start].split()) > 1 or _follows(_WITH, clause, found[first].start):
+        is_clause = re.search(r",\s*$", clause[: found[-1].start]) and "=" not in found[-1].content
+        first = len(found) - 1 if is_clause else first
+    start = found[first].start
+    if _NAME.fullmatch(found[-1].content) and not read_choice(tidy(found[-1].content)):
+        return ""
+    return (
+        "" if change_before(clause, start) or _follows(_NEGATION, clause, start) else clause[start:]
+    )
+
+
+def value_in_words(answer: str) -> str:
+    """The one value of an answer that is a sentence, such as `\\text{Tom has 26 coins}`."""
+    if not re.search(r"(?<![\\A-Za-z])[A-Za-z]{2,}[ :]|[共有]", answer) or len(answer) > REACH:
+        return ""
+    sentence = tidy(answer)
+    if word := re.fullmatch(r"The(?: [a-z]+){1,3} is (?:an? )?([A-Za-z]{3,})", sentence):
+        return word[1]
+    found = expressions(sentence)
+    if len(found) != 1 or not _LEAD_IN.fullmatch(sentence, 0, found[0].start):
+        return ""
+    reading = None if _NOT_A_VALUE.search(sentence) else read_ending(sentence)
+    return reading.answer if reading else ""
 
 
 def _opening_choice(sentence: str) -> str | None:
@@ -180,11 +235,32 @@ def _without_conditions(sentence: str, found: list[Span]) -> list[Span]:
     return found
 
 
-def _closing_list(sentence: str, found: list[Span]) -> Reading:
-    """The last expression, with those before it if they form a list such as "are 2 and 3"."""
+def _without_fragments(sentence: str, found: list[Span]) -> list[Span]:
+    """Nothing if words change the last value. But "12 primes less than 40" counts the primes."""
+    last = found[-1]
+    words = change_before(sentence, last.start)
+    if words and "=" not in last.content:
+        found = [span for span in found if span.end <= words.start()]
+        if not found or change_before(sentence, found[-1].start):
+            return []
+        last = found[-1]
+        is_difference = last.end + 1 == words.start() and words[0].endswith("than ")
+        if not is_difference and not _NOUNS.fullmatch(sentence, last.end, words.start()):
+            return []
+    is_changed = "=" not in last.content and CHANGES_WHAT_PRECEDES.match(sentence, last.end)
+    return [] if is_changed else found
+
+
+def _start_of_list(sentence: str, found: list[Span]) -> int:
     first = len(found) - 1
     while first and _are_listed(sentence, found[first - 1], found[first]):
         first -= 1
+    return first
+
+
+def _closing_list(sentence: str, found: list[Span]) -> Reading:
+    """The last expression, with those before it if they form a list such as "are 2 and 3"."""
+    first = _start_of_list(sentence, found)
     listed, last = found[first:], _reading(found[-1:])
     if len(listed) == 1:
         return last
@@ -200,6 +276,8 @@ def _are_listed(sentence: str, left: Span, right: Span) -> bool:
     gap = sentence[left.end : right.start]
     if gap == " " and all(_MEASURE.fullmatch(span.content) for span in (left, right)):
         return True  # 5 feet 3 inches
+    if gap.strip() == ";" and "=" in left.content and "=" in right.content:
+        gap = ","
     if not _CONNECTIVE.fullmatch(gap) and not (
         gap.isspace() and sentence[: left.end].endswith(",$")
     ):

@@ -1,43 +1,23 @@
 """Rewrites an answer in one spelling, without changing what it means."""
 
 import re
-import unicodedata
 
+from clbench.grading.symbols import plain_symbols
 from clbench.grading.units import ONE_LETTER_UNITS
+from clbench.grading.wording import in_symbols
 
-_SYMBOLS = str.maketrans(
-    {
-        "\N{MINUS SIGN}": "-",
-        "\N{EN DASH}": "-",
-        "\N{FRACTION SLASH}": "/",
-        "\N{MULTIPLICATION SIGN}": r"\times ",
-        "\N{MIDDLE DOT}": r"\cdot ",
-        "\N{UNION}": r"\cup ",
-        "\N{RIGHT SINGLE QUOTATION MARK}": "'",
-        "\N{ZERO WIDTH SPACE}": "",
-        "÷": r"\div ",
-        "±": r"\pm ",
-        "π": r"\pi ",
-        "∞": r"\infty ",
-        "≤": r"\le ",
-        "≥": r"\ge ",
-        "≠": r"\ne ",
-        "≈": r"\approx ",
-        "∈": r"\in ",
-        "∅": r"\emptyset ",
-        "。": ". ",
-        "、": ", ",
-    }
-)
-_SUPERSCRIPT = re.compile("[⁻⁰¹²³⁴-⁹]+")
-_VULGAR_FRACTION = re.compile(r"(?<=\d)(?=[¼-¾⅐-⅞])")
-_ROOT = re.compile(r"√ ?(\d+(?:\.\d+)?|[A-Za-z])?")
 _FONT = re.compile(
     r"\\(?:text(?:bf|it|rm|sf|tt|normal|up)?|math(?:bf|it|rm|sf)|mbox|boldsymbol|bm|emph|"
-    r"underline|boxed|fbox) ?\{((?:[^{}]|\{(?:[^{}]|\{[^{}]*\})*\})*+)\}"
+    r"operatorname|underline|boxed|fbox|(?:textcolor|colorbox)\{\w+\}) ?"
+    r"\{((?:[^{}]|\{(?:[^{}]|\{[^{}]*\})*\})*+)\}"
 )
 _DEGREES = r"(?:\^ ?\{? ?\\circ(?: ?\})?|°|\\degree)"
 _ARGUMENT = r"(\{(?:[^{}]|\{[^{}]*\})*+\}|\\[A-Za-z]+|\w)"
+_IN_PARENTHESES = r" ?\(((?:[^()]|\([^()]*\))*+)\)"
+_SYSTEM = re.compile(
+    r"(?<!=)(?<!= )(?:\\\{ ?)?\\begin\{(d?cases|aligned|array)\}(?: ?\{[lcr]+\})?"
+    r"((?:(?!\\begin).)*?)\\end\{\1\}"
+)
 _REWRITES = tuple(
     (re.compile(pattern), replacement)
     for pattern, replacement in (
@@ -46,7 +26,9 @@ _REWRITES = tuple(
             r"(?<!\\)\\[()\[\]!]|\\?\$|[€£¥₹`\"]|\\(?:left|right)\.|\\(?:left|right|[bB]igg?[lr]?)\b",
             "",
         ),
-        (r"(?<!\\)\\[ ,;:]|\\q?quad|~|\\(?:displaystyle|rm|bf)\b", " "),
+        (r"(?<!\\)\\[ ,;:]|\\q?quad|~|\\(?:[a-z]+style|rm|bf|it)\b", " "),
+        (r"\\(?:[Ll]arge|LARGE|[Hh]uge|small|tiny|[a-z]+size|boldmath)(?![A-Za-z])", " "),
+        (r"\\hspace\{[^{}]*\}", " "),
         (r"(?<=[\w)])\*\*(?=[\w(])", "^"),
         (r"\*\*|^\*|\*$", ""),
         (rf"(sin|cos|tan|cot|sec|csc) ?(\()?([\d.]+){_DEGREES}(?(2)\))", r"\1(\3\\pi/180)"),
@@ -57,33 +39,35 @@ _REWRITES = tuple(
         (r"\\([lg]e)q(?:slant)?", r"\\\1"),
         (r"\\([lg])t\b", lambda match: "<" if match[1] == "l" else ">"),
         (r"([<>])=", lambda match: r"\le " if match[1] == "<" else r"\ge "),
+        (r"(?<![\dn)])!=|=/=|<>|\\neq\b", r"\\ne "),
+        (r"\+/-", r"\\pm "),
+        (r"(?<=[)\]]) ?U ?(?=[(\[])", r"\\cup "),
+        (r"\\[lr]?vert\b", "|"),
         (r"\\_", "_"),
         (r"\\varnothing|\\\{ ?\\\}", r"\\emptyset"),
-        (r"(?<![\\A-Za-z])(pi|sin|cos|tan|log|ln)(?![A-Za-z])", r"\\\1"),
-        (r"\\?sqrt ?\(((?:[^()]|\([^()]*\))*+)\)", r"\\sqrt{\1}"),
+        (r"\blog(\d+)(?=\()", r"log_{\1}"),
+        (r"(?<![\\A-Za-z])(pi|(?:arc)?(?:sin|cos|tan)h?|log|lg|ln)(?![A-Za-z])", r"\\\1"),
+        (r"\\lg(?![A-Za-z])", r"\\log_{10}"),
+        (r"\\log_(?:e|\{ ?e ?\})", r"\\ln "),
+        (rf"\\?sqrt{_IN_PARENTHESES}", r"\\sqrt{\1}"),
+        (rf"cbrt{_IN_PARENTHESES}", r"\\sqrt[3]{\1}"),
+        (rf"\\?exp{_IN_PARENTHESES}", r"e^{\1}"),
+        (rf"\babs{_IN_PARENTHESES}", r"|\1|"),
         (r"\^ ?(-?\d+(?:\.\d+)?)", r"^{\1}"),
         (rf"\\frac ?{_ARGUMENT} ?{_ARGUMENT}", lambda m: rf"\frac{_braced(m[1])}{_braced(m[2])}"),
-        (r"\\sqrt ?(\d+|[A-Za-z])", r"\\sqrt{\1}"),
-        (r"(?i)\+? ?\binfinity\b", r"\\infty"),
+        (r"(?:\\|\b)sqrt ?(\d+|[A-Za-z])", r"\\sqrt{\1}"),
+        (r"(?i)\+? ?(?<!\\)\b(?:inf(?:ty|inity)?|oo)\b", r"\\infty"),
         (r" +", " "),
         (r"(?i)^ ?(?:the )?(?:final )?answer(?: is:?|:)", ""),
         (r"^ |(?<![ .,;])[ .,;]++$", ""),
         (r"\\(?:text)?color ?\{\w+\}|^(?:USD|EUR|Rs\.?) ?(?=\d)|\^\{ ?(?:st|nd|rd|th) ?\}", ""),
         (r"(?<=\d) ?\\frac\{ ([a-z]{2,}) \}\{ ([a-z]{2,}) \}", r" \1/\2"),
         (r"(?<=\d) (?:\(([a-z]{3,})\)|k?[NJWV]|kWh|k?Pa|Hz|[^\x00-\x7f]+)$", r" \1"),
+        (r"(?<=[})]) [\u4e00-\u9fff]+$", ""),
         (r"\\overline\{([A-Z]{2})\}", r"\1"),
         (r"^\\\{ ?[a-z] ?(?:[|:]|\\mid) ?([^{}]*(?:\{[^{}]*\}[^{}]*)*)\\\}$", r"\1"),
     )
 )
-
-
-def plain_symbols(text: str) -> str:
-    """Spell Unicode's mathematical characters as LaTeX or ASCII."""
-    if text.isascii():
-        return text
-    text = _SUPERSCRIPT.sub(lambda match: f"^{{{match[0]}}}", _VULGAR_FRACTION.sub(" ", text))
-    text = _ROOT.sub(lambda match: rf"\sqrt{{{match[1]}}}" if match[1] else "sqrt", text)
-    return unicodedata.normalize("NFKC", text).translate(_SYMBOLS)
 
 
 def tidy(answer: str) -> str:
@@ -91,9 +75,19 @@ def tidy(answer: str) -> str:
     text, fonts = " ".join(plain_symbols(answer).split()), 1
     while fonts:
         text, fonts = _FONT.subn(_without_font, text)
+    text = in_symbols(" ".join(text.split()))
     for pattern, replacement in _REWRITES:
         text = pattern.sub(replacement, text)
-    return text.strip()
+    return _SYSTEM.sub(_as_list, text).strip()
+
+
+def _as_list(system: re.Match[str]) -> str:
+    """The equations of a `cases` block as a list. A function by cases stays as it is."""
+    rows = [re.sub(r"& ?=|= ?&", "=", row).strip(" &.,;") for row in system[2].split("\\\\")]
+    equations = [row for row in rows if row]
+    if all(row.count("=") == 1 and not re.search("[&,<>]", row) for row in equations):
+        return ", ".join(equations)
+    return system[0]
 
 
 def _without_font(match: re.Match[str]) -> str:

@@ -4,6 +4,7 @@ import re
 from typing import NamedTuple
 
 from clbench.grading.numbers import NUMBER_IN_WORDS, NUMBER_SUFFIX
+from clbench.grading.wording import CHANGES_WHAT_PRECEDES
 
 # Each row spells one unit. Any other noun may follow a value too, but only these can clash.
 _SPELLINGS = (
@@ -72,6 +73,8 @@ def split_unit(text: str) -> Quantity:
     """Take the words off the end of `text`, unless they may be variables, as in `4t`."""
     match = _VALUE_THEN_WORDS.fullmatch(text)
     if not match or _CHANGES_THE_VALUE.search(match["words"]):
+        return Quantity(text, None)
+    if CHANGES_WHAT_PRECEDES.match(text, match.end("value")):
         return Quantity(text, None)
     words = re.findall(r"[A-Za-z'-]+", match["words"])
     if match["gap"] and re.fullmatch(r"-?[\d.,/ ]+", match["value"]):

@@ -306,6 +306,143 @@ x=2, y=3 != 3, 2
 \begin{pmatrix} 1 & 2 \\ 3 & 4 \end{pmatrix} != \begin{pmatrix} 1 & 3 \\ 2 & 4 \end{pmatrix}
 \begin{pmatrix} 1 \\ 2 \end{pmatrix} == \frac12 \begin{pmatrix} 2 \\ 4 \end{pmatrix}
 
+# Solutions with several unknowns.
+x=1,y=2;x=3,y=4 == y=4,x=3;y=2,x=1
+x=1,y=2;x=3,y=4 == x=3, y=4 \text{ or } x=1, y=2
+x=1,y=2;x=3,y=4 == (x,y)=(3,4),(1,2)
+x=1,y=2;x=3,y=4 == (x,y) \in \{(1,2),(3,4)\}
+x=1,y=2;x=3,y=4 == (x=1,y=2),(x=3,y=4)
+x=1,y=2;x=3,y=4 == x_1=1,x_2=3,y_1=2,y_2=4
+x=1,y=2;x=3,y=4 != x_1=1,y_1=4,x_2=3,y_2=2
+x=1,y=2;x=3,y=4 != x=1,y=4 \text{ or } x=3,y=2
+x=1,y=2;x=3,y=4 != x=1,x=3,y=4,y=2
+x=1,y=2;x=3,y=4 != (1,4),(3,2)
+x=1,y=2;x=3,y=4 != 1,4,3,2
+x=1,y=2;x=3,y=4 != x=1,y=2
+x=1,y=2,z=3;x=4,y=5,z=6 != x=1,y=2,z=6;x=4,y=5,z=3
+x=1,y=\pm2;x=3,y=\pm4 != x=1,y=\pm4;x=3,y=\pm2
+x=1,y=\pm2 == (1,2),(1,-2)
+(1,2),(3,4) == x=3,y=4;x=1,y=2
+(1,2),(3,4) != x=1,y=4;x=3,y=2
+1,2;3,4 != 1,4;3,2
+(2,5) == y=5, x=2
+(2,5) != y=2, x=5
+(x,y)=(2,5) == y=5, x=2
+(x,y)=(2,5) == (y,x)=(5,2)
+(x,y)=(2,5) != (y,x)=(2,5)
+(x,y)=(2,5) != x=5, y=2
+a=2,b=5 != (a,b)=(5,2)
+x=3,y=3 == x=y=3
+\begin{cases}x=1\\y=2\end{cases} == (1,2)
+\begin{cases}x=1\\y=2\end{cases} == y=2 \text{ and } x=1
+\begin{cases}x=1\\y=2\end{cases} != x=2, y=1
+\begin{cases}x=1\\y=2\end{cases} != x=1
+\begin{cases}x=1\\y=2\end{cases} != 2
+x=1,y=2 == \left\{\begin{array}{l}{x=1}\\{y=2}\end{array}\right.
+x=1,y=2 == \left\{ \begin{aligned} x &= 1 \\ y &= 2 \end{aligned} \right.
+x=\frac12,y=2 == \begin{dcases}x=0.5;\\y=2\end{dcases}
+(1,2),(3,4) == \begin{cases}x=1\\y=2\end{cases}\text{ or }\begin{cases}x=3\\y=4\end{cases}
+(1,2),(3,4) != \begin{cases}x=1\\y=4\end{cases}\text{ or }\begin{cases}x=3\\y=2\end{cases}
+\begin{cases}x+y=3\\x-y=1\end{cases} == x-y=1, x+y=3
+
+# Numbered roots.
+x_1=2,x_2=5 == x_1=5,x_2=2
+x_{1}=2,x_{2}=5 == 5, 2
+x_1=2,x_2=5 == x \in \{2,5\}
+x_1=2,x_2=5 != x=2
+x_1=2,x_2=5 != x_1=2,x_2=6
+x_1=0,x_2=1,x_3=-1 == x=0 \text{ or } x=\pm1
+x_{1,2}=\pm3 == x=3, x=-3
+x=2 \text{ or } x=5 == x_1=5,x_2=2
+y_1=y_2=-1 == -1
+x_1=x_2=3 != x=-3
+x_1=x_2=3 == x_1=3,x_2=3
+a_1=2,a_2=5 != a_1=5,a_2=2
+
+# A gold answer that names its quantity.
+|AB|=\sqrt{8} == 2\sqrt2
+|AB|=5 == AB=5
+|AB|=5 != |CD|=5
+|AB|=5 != 6
+\left|\overrightarrow{a}\right|=5 == 5
+\lvert z \rvert=5 == 5
+|\vec{a}+\vec{b}|=5 == 5
+\vec{a}\cdot\vec{b}=5 == 5
+|x|=5 != 5
+|x-1|=5 != 5
+x^2=4 != 4
+\frac{x}{2}=3 != 3
+a:b:c=1:2:3 == 1:2:3
+AD:DB=2:3 != 3:2
+\frac{AD}{DB}=\frac23 == 2:3
+S_{\triangle ABC}=6 == 6
+S_1:S_2=1:4 == 1:4
+\angle ABC=30^\circ == 30
+P(A|B)=\frac12 == 0.5
+dy/dx=2x == 2x
+\frac{\mathrm{d}y}{\mathrm{d}x}=2x == 2x
+\frac{d^2y}{dx^2}=2 == 2
+\frac{dy}{dx}=2x != 2
+
+# Logarithms.
+\lg 2 == \log_{10}(2)
+\lg 2 == lg2
+\lg 2 != \ln 2
+\lg 2 != 2
+\lg 2 != \log_2 10
+2\lg 3 == \lg 9
+2 == \lg 100
+\lg x == \operatorname{lg}(x)
+\ln 5 == \log_e 5
+\ln 5 == \log_{\mathrm{e}}(5)
+\ln 5 != \log_{10} 5
+
+# The empty set and the reals.
+\emptyset == \text{no real solutions}
+\varnothing == \text{There is no solution.}
+\text{No real roots} == \{\}
+\text{no solution} == \text{无解}
+\emptyset != 0
+\emptyset != \{0\}
+\emptyset != \text{all real numbers}
+\text{no solution} != \text{infinitely many solutions}
+\mathbb{R} == \text{All reals}
+\mathbb{R} == (-\infty,+\infty)
+\text{any real number} == x \in \mathbb{R}
+\mathbf{R} == \mathbb{R}
+\mathbb{R} != \text{all real numbers except 0}
+\mathbb{R} != \text{all positive real numbers}
+\mathbb{R} != \mathbb{Z}
+\mathbb{R} != (0,\infty)
+
+# Bare braces, sizes and colours.
+1,2,3 == {3, 1, 2}
+\{1,2\} == {2,1}
+{1,2} == 2, 1
+1,2,3 != {1,2}
+1200 == {1,200}
+(1,2) != {1,2}
+2 != {1,2}
+(1,2),(3,4) == {(3,4),(1,2)}
+\frac12, 3 == {3, \frac{1}{2}}
+7 == \Huge 7
+7 == \Large{7}
+7 == {\small\textbf{7}}
+7 == \textcolor{red}{7}
+7 == {\color{blue} 7}
+\frac12 == \textstyle\frac12
+
+# Chinese.
+7 == 7\text{人}
+7 == 7 \text{ 平方厘米}
+\frac12 == \frac12\text{米}
+7 \text{ cm} != 7\text{千米}
+7 != 7\text{万}
+7 != 7\text{以上}
+7 != \text{大于}7
+1,2 == 1\text{和}2
+1 != 1\text{或}2
+
 # Choices and words.
 \text{C} == C
 C == \textbf{(C)}

@@ -122,7 +122,13 @@ def test_numbers_in_words(text, value):
     assert read_number(text) == value
 
 
-@pytest.mark.parametrize("loop", ["{", "\\boxed{", "\\[", "$1 ", "1", " ", "answer is ", "[asy]"])
+@pytest.mark.parametrize(
+    "loop",
+    [
+        *["{", "\\boxed{", "\\[", "$1 ", "1", " ", "answer is ", "[asy]", " is the answer"],
+        *["<think>", "<|", "Question: ", "\n\nA 1 ", "**1** ", ":\n- ", '"\\', "√(", "万"],
+    ],
+)
 def test_a_long_loop_does_not_hide_the_answer_before_it(loop):
     """Work that grew with the square of the length would not finish here."""
     text = "The answer is 18.\n" + loop * (200_000 // len(loop))
