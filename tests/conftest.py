@@ -241,7 +241,9 @@ def small_run(small_model, curriculum):
         defaults = {"model": small_model, "lr": 1e-2, "batch_size": 4, "device": "cpu"}
         settings = defaults | {"out": f"run-{next(numbers)}", "save": "none"} | settings
         record = clbench.run([*plugins, watcher] if spy else list(plugins), bench, **settings)
-        return SimpleNamespace(record=record, folder=Path(settings["out"] or "runs"), **vars(watcher))
+        return SimpleNamespace(
+            record=record, folder=Path(settings["out"] or "runs"), **vars(watcher)
+        )
 
     return run
 

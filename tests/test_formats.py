@@ -10,7 +10,7 @@ import safetensors.torch
 import clbench
 from clbench.core.record import read_record
 from clbench.reporting.analysis.methods import methods_of
-from clbench.reporting.analysis.protocol import differing, protocol_of
+from clbench.reporting.analysis.protocol import protocol_of
 from clbench.reporting.analysis.runs import load_run
 
 SETTINGS = {"model": "base", "lr": 1e-2, "batch_size": 4, "epsilon": 1e-2, "device": "cpu"}
@@ -51,7 +51,7 @@ def test_a_format_1_run_is_found_and_resumes_inside_influence(fixtures, curricul
     on_progress(lambda *progress: shown.append(progress))
     clbench.run("ivewc:k=2,depth=2,gamma=100", curriculum, micro_batch_tokens=32, **SETTINGS)
     (folder,) = Path("runs").iterdir()
-    stage, done = shown[0]
+    stage, done = next(each for each in shown if "grading" not in each[0])
     assert (stage, 0 < done < 7) == ("level 1 (b), ivewc: influence", True)
     assert_ends_as(folder, fixtures / "run-format-1/in-influence")
 
@@ -96,6 +96,15 @@ def test_a_new_seed_of_every_built_in_joins_its_committed_row(repository, small_
         plugin = {**old.config["plugins"][0]["options"], "name": name}
         new = load_run(small_run(plugin, spy=False, seed=8, **settings).folder)
         assert len({method.identity() for method in methods_of([old, new]).values()}) == 1, name
-        assert not {"training_version", "grader_version"} & set(
-            differing([protocol_of(old), protocol_of(new)])
-        )
+        assert protocol_of(old)["training_version"] == protocol_of(new)["training_version"]
+
+
+def test_a_format_1_run_verifies_and_is_graded_again(fixtures, cli):
+    (folder,) = (file.parent for file in fixtures.glob("study-format-1/results/*/result.json"))
+    shutil.copytree(folder, "run")
+    assert "see clbench regrade" in cli("verify", "run").out
+    assert cli("regrade", "run").code == 0
+    assert cli("verify", "run").out.endswith("1 regraded, 0 rerun\n")
+    assert Path("run/.rules-1/result.json").read_bytes() == (folder / "result.json").read_bytes()
+    methods = methods_of([load_run(folder), load_run(Path("run"))])
+    assert len({method.identity() for method in methods.values()}) == 1

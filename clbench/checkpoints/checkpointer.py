@@ -14,6 +14,7 @@ from clbench.checkpoints.rotation import Rotation
 from clbench.checkpoints.serialization import Archive, Packer
 from clbench.core.errors import Interrupted
 from clbench.core.migration import current_checkpoint, current_cost
+from clbench.core.record import STEPS_FILE
 from clbench.core.run_state import Phase
 from clbench.core.settings import Settings
 from clbench.core.stop_request import StopRequest
@@ -120,7 +121,7 @@ class Checkpointer:
         )
         if archive.format == 1:
             typed = list(core["state"]["evidence"])
-            plugins = current_checkpoint(core, plugins)
+            plugins = current_checkpoint(core, plugins, self._full.folder.with_name(STEPS_FILE))
             live |= {
                 f"learner {n}": live.get(f"learner {k}")
                 for n, k in zip(typed, plugins, strict=True)

@@ -10,8 +10,8 @@ import click
 
 from clbench.cli import commands
 from clbench.cli.console import is_leading_rank, notes_on_stderr, say
+from clbench.cli.process import INTERRUPTED, take_over
 from clbench.core.errors import HookError, InputError, Interrupted, RunError, unknown_name
-from clbench.core.process import claim_process
 from clbench.core.version import __version__
 
 
@@ -31,6 +31,9 @@ class _Commands(click.Group):
         except Interrupted as stop:  # click would make it "Aborted!", with status 1.
             say(str(stop))
             sys.exit(128 + stop.signal_number)
+        except KeyboardInterrupt:
+            say("stopped")
+            sys.exit(INTERRUPTED)
 
 
 @click.group(
@@ -48,10 +51,13 @@ def cli() -> None:
 
 def main(arguments: Sequence[str] | None = None) -> None:
     if arguments is None:
-        claim_process()
+        take_over()
     with notes_on_stderr():
         try:
-            cli.main(arguments, prog_name="clbench")
+            try:
+                cli.main(arguments, prog_name="clbench")
+            finally:
+                print(end="", flush=True)
         except (InputError, RunError) as error:
             if isinstance(error, HookError):
                 traceback.print_exception(error.__cause__)

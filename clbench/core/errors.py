@@ -15,7 +15,11 @@ class RunError(RuntimeError):
 
 
 class Diverged(RunError):
-    """The numbers blew up. In tuning, that is a result and not a failure."""
+    """The numbers blew up. In a study and its table, that is a result and not a failure."""
+
+    @classmethod
+    def not_finite(cls, what: str) -> "Diverged":
+        return cls(f"{what}: it is not finite. Lower --lr, or a plugin's strength")
 
 
 class HookError(RunError):

@@ -1,6 +1,7 @@
 """Reading what format 1 stored as today's format. Records are sealed, so no file is rewritten."""
 
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any, cast
 
 from clbench.core.options import short_names
@@ -60,14 +61,19 @@ def current_content(started: Mapping[str, Any]) -> dict[str, Any]:
     return content
 
 
-def current_checkpoint(core: dict[str, Any], packed_plugins: list[Any]) -> dict[str, Any]:
+def current_checkpoint(
+    core: dict[str, Any], packed_plugins: list[Any], step_log: Path
+) -> dict[str, Any]:
     """Update format 1's `core` in place, and return the plugins' parts by their keys.
 
-    It had them in command-line order, and elsewhere under their names as typed.
+    It had them in command-line order, and elsewhere under their names as typed. Of the step
+    log it had only the length.
     """
     state = core["state"]
     keys = dict(zip(state["evidence"], short_names(state["evidence"]), strict=True))
     state |= {"moments": core["moments"] or [], "warnings": core["warnings"]}
+    logged = step_log.read_bytes()[: state["log_bytes"]] if step_log.exists() else b""
+    state["events"] = logged[: logged.rfind(b"\n") + 1].decode(errors="replace").splitlines(True)
     for part in ("evidence", "running_means", "state_bytes"):
         state[part] = {keys[name]: value for name, value in state[part].items()}
     return dict(zip(keys.values(), packed_plugins, strict=True))

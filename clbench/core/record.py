@@ -2,7 +2,7 @@
 
 import base64
 import json
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cache
 from pathlib import Path
 from typing import Any, NotRequired
@@ -11,6 +11,7 @@ import pydantic
 from typing_extensions import TypedDict
 
 from clbench.core.errors import InputError
+from clbench.core.files import replacing, write_json
 from clbench.core.metrics import Metrics
 
 FORMAT = 2
@@ -18,6 +19,7 @@ RESULT_FILE = "result.json"
 SAMPLES_FILE = "samples.jsonl"
 STARTED_FILE = "run.json"
 """Written first. A folder that has it and no result holds an unfinished run."""
+DIVERGED_FILE = "diverged.json"
 STEPS_FILE = "steps.jsonl"
 CHECKPOINTS = "checkpoints"
 FINAL_MODEL = "model"
@@ -92,10 +94,13 @@ class Cost(TypedDict):
     """Observers are listed here, and left out of the totals."""
 
 
-class Record(TypedDict):
+class Setup(TypedDict):
     format: int
     config: dict[str, Any]
     provenance: Provenance
+
+
+class Figures(TypedDict):
     accuracy: list[list[float]]
     accuracy_untrained: list[float]
     test_sizes: list[int]
@@ -103,6 +108,18 @@ class Record(TypedDict):
     items: Items
     grading: dict[str, Counts]
     """`truncated`, `no_answer` and `timed_out`."""
+
+
+class Divergence(Setup):
+    """What a run leaves in place of a record if its numbers blow up."""
+
+    test_sizes: list[int]
+    items: Items
+    """Of the untrained stage alone."""
+    diverged: str
+
+
+class Record(Setup, Figures):
     training: list[dict[str, Any]]
     """Per level: examples, updates, loss, cut examples and the share of weights that changed."""
     evidence: list[dict[str, Any]]
@@ -134,8 +151,30 @@ def pack_bits(flags: Sequence[bool]) -> str:
 def read_record(path: Path) -> Record:
     """A record as it is stored, from its file or its run's folder. See also migration.py."""
     file = path / RESULT_FILE if path.is_dir() else path
+    if not file.exists() and (path / DIVERGED_FILE).exists():
+        raise InputError(f"{path} holds a run that diverged, and so has no results")
     if not file.exists() and (path / STARTED_FILE).exists():
         raise InputError(f"{path} holds an unfinished run; repeat its command to finish it")
+    record: Record = _read(file, Record)
+    return record
+
+
+def read_divergence(file: Path) -> Divergence:
+    divergence: Divergence = _read(file, Divergence)
+    return divergence
+
+
+def write_results(folder: Path, record: Record, samples: Iterable[Sample]) -> None:
+    """The record goes last: its presence marks the run as finished."""
+    with (
+        replacing(folder / SAMPLES_FILE) as scratch,
+        scratch.open("w", encoding="utf-8", newline="\n") as file,
+    ):
+        file.writelines(json.dumps(sample) + "\n" for sample in samples)
+    write_json(folder / RESULT_FILE, record)
+
+
+def _read(file: Path, kind: type) -> Any:
     try:
         record = json.loads(file.read_text(encoding="utf-8-sig"))
     except OSError as error:
@@ -148,15 +187,14 @@ def read_record(path: Path) -> Record:
     if version > FORMAT:
         raise InputError(f"{file} has format {version}, newer than {FORMAT}; upgrade clbench")
     try:
-        _schema().validate_python(record, strict=True)
+        _schema(kind).validate_python(record, strict=True)
     except pydantic.ValidationError as error:
         first = error.errors()[0]
         place = ".".join(map(str, first["loc"]))
         raise InputError(f"{file} is damaged at {place}: {first['msg']}") from None
-    checked: Record = record
-    return checked
+    return record
 
 
 @cache
-def _schema() -> pydantic.TypeAdapter[Record]:
-    return pydantic.TypeAdapter(Record)
+def _schema(kind: type) -> pydantic.TypeAdapter[Any]:
+    return pydantic.TypeAdapter(kind)

@@ -56,7 +56,8 @@ class RunState:
     """By plugin and key: the sum and count of what was logged during this level's updates."""
     state_bytes: dict[str, int] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
-    log_bytes: int = 0
+    events: list[str] = field(default_factory=list)
+    """The lines of the step log, from which a resumed run writes it anew."""
 
     def is_past(self, level: int, phase: Phase) -> bool:
         order = list(Phase)

@@ -10,6 +10,7 @@ from clbench.core.curriculum import Example, Scoring
 from clbench.core.hashing import digest
 from clbench.core.journal import Journal
 from clbench.core.progress import Progress
+from clbench.core.tally import Graded
 from clbench.generation.chunks import answer
 from clbench.generation.request import Request
 from clbench.grading import GRADER_VERSION, Grader
@@ -18,16 +19,6 @@ from clbench.model.cost_meter import UNCHARGED, Meter
 from clbench.model.loading import context_length, stop_tokens
 from clbench.model.network import Network
 from clbench.model.tokenization import Encoder
-
-
-class Graded(NamedTuple):
-    output: str
-    truncated: bool
-    tokens: int
-    answer: str | None
-    correct: bool
-    timed_out: bool
-
 
 GradedSets = dict[str, list[Graded]]
 

@@ -34,8 +34,12 @@ def pass_rates(
     source = ModelSource(model, trust_remote_code=trust_remote_code)
     context = context_length(source.config()) or 1 << 30
     encoder = Encoder(source.tokenizer(), prompt)
-    if (longest := max(map(len, encoder.prompts(examples)))) >= context:
-        raise InputError(f"a problem has {longest} tokens, and the model reads at most {context}")
+    for example, ids in zip(examples, encoder.prompts(examples), strict=True):
+        if len(ids) >= context:
+            place = example.origin or "a problem"
+            raise InputError(
+                f"{place} has {len(ids)} tokens, and the model reads at most {context}"
+            )
     network = Network(source.model(), Ranks(target))
     evaluator = Evaluator(
         network, encoder, {"": examples}, max_new_tokens=max_new_tokens, scoring=scoring

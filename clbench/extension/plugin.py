@@ -8,7 +8,7 @@ from typing import Any
 
 import pluggy
 
-from clbench.core.errors import HookError, InputError, RunError, unknown_name
+from clbench.core.errors import Diverged, HookError, InputError, RunError, unknown_name
 from clbench.core.options import options_of
 from clbench.core.record import RELEASED
 from clbench.extension.code_hash import Code, code_of, forgive_changes
@@ -60,6 +60,12 @@ class Plugin:
         except (InputError, RunError) as error:
             raise type(error)(f"{self.name}{place}: {error}") from error.__cause__
         except Exception as error:
+            if isinstance(error, OverflowError | FloatingPointError) or "without overflow" in str(
+                error
+            ):
+                raise Diverged.not_finite(
+                    f"a number overflowed in {self.name}.{hook}{place}"
+                ) from None
             raise HookError(
                 f"plugin {self.name} failed in {hook}{place}: {type(error).__name__}: {error}"
             ) from _from_the_hook_on(error)

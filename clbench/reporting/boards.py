@@ -9,7 +9,7 @@ from clbench.core.errors import InputError
 from clbench.core.files import write_json, write_text
 from clbench.core.hashing import digest
 from clbench.core.migration import current_protocol
-from clbench.core.record import RESULT_FILE
+from clbench.core.record import DIVERGED_FILE, RESULT_FILE
 from clbench.reporting.analysis.groups import gather, group_runs, slug
 from clbench.reporting.analysis.methods import methods_of
 from clbench.reporting.analysis.protocol import Protocol, describe_difference, protocol_of
@@ -105,7 +105,10 @@ class Board:
             name = f"{slug(method.label(()))}-seed{run.seed}-{_seal(run)}"
             place = self.folder / RUNS_FOLDER / name
             place.mkdir(parents=True, exist_ok=True)
-            write_text(place / RESULT_FILE, run.file.read_text(encoding="utf-8-sig"))
+            write_text(
+                place / (DIVERGED_FILE if run.diverged else RESULT_FILE),
+                run.file.read_text(encoding="utf-8-sig"),
+            )
         write_text(self.folder / TABLE_FILE, table)
 
 

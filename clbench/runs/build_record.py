@@ -1,69 +1,52 @@
 """Turning what a run found into its record and samples."""
 
-import json
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from pathlib import Path
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from clbench.core import record as records
 from clbench.core.curriculum import Level
-from clbench.core.files import replacing, write_json
-from clbench.core.metrics import compute_metrics
-from clbench.core.record import Cost, Counts, PluginCost, Provenance, Record, Sample, pack_bits
+from clbench.core.record import Cost, Divergence, PluginCost, Provenance, Record, Sample, pack_bits
 from clbench.core.run_state import RunState
-from clbench.evaluation.evaluator import Graded
+from clbench.core.tally import Graded, Stages, tally, troubles
 from clbench.extension.dispatch import account
 from clbench.extension.plugin import Plugin
 from clbench.model.ranks import Ranks
 from clbench.model.tokenization import Encoder
 
-Stages = list[list[list[Graded]]]
-"""By stage, level and item. The first stage is the untrained one."""
-
-# name: which outcomes count, the share at which the user is told, and what they are told
-TROUBLES: dict[str, tuple[Callable[[Graded], bool], float, str]] = {
-    "truncated": (lambda o: o.truncated, 0.1, "were cut off; raise --max-new-tokens"),
-    "no_answer": (lambda o: o.answer is None, 0.1, "had no final answer; read samples.jsonl"),
-    "timed_out": (lambda o: o.timed_out, 0.01, "timed out in the grader and count as wrong"),
-}
-
 
 def build_record(
     config: dict[str, Any], provenance: Provenance, stages: Stages, state: RunState, cost: Cost
 ) -> Record:
-    sizes = [len(level) for level in stages[0]]
-    right = [[[outcome.correct for outcome in level] for level in stage] for stage in stages]
-    accuracy = [[sum(level) / len(level) for level in stage] for stage in right]
-    bits = [[pack_bits(level) for level in stage] for stage in right]
-    grading = {name: _count(state, stages, name) for name in TROUBLES}
-    return Record(
+    for warning in troubles(stages):
+        state.warn(warning)
+    evidence = zip(cost["plugins"], state.evidence.values(), strict=True)
+    return {
+        "format": records.FORMAT,
+        "config": config,
+        "provenance": provenance,
+        **tally(stages, joint=config["joint"]),
+        "training": state.training,
+        "evidence": [{"name": plugin["name"], "levels": levels} for plugin, levels in evidence],
+        "warnings": state.warnings,
+        "cost": cost,
+    }
+
+
+def divergence(
+    config: dict[str, Any], provenance: Provenance, untrained: list[list[Graded]], message: str
+) -> Divergence:
+    """Enough for a table to find the run's row."""
+    return Divergence(
         format=records.FORMAT,
         config=config,
         provenance=provenance,
-        accuracy=accuracy[1:],
-        accuracy_untrained=accuracy[0],
-        test_sizes=sizes,
-        metrics=compute_metrics(accuracy[1:], accuracy[0], sizes, joint=config["joint"]),
-        items={"untrained": bits[0], "trained": bits[1:]},
-        grading=grading,
-        training=state.training,
-        evidence=[
-            {"name": plugin["name"], "levels": levels}
-            for plugin, levels in zip(cost["plugins"], state.evidence.values(), strict=True)
-        ],
-        warnings=state.warnings,
-        cost=cost,
+        test_sizes=list(map(len, untrained)),
+        items={
+            "untrained": [pack_bits([o.correct for o in level]) for level in untrained],
+            "trained": [],
+        },
+        diverged=message,
     )
-
-
-def write_results(folder: Path, record: Record, samples: Iterable[Sample]) -> None:
-    """The record goes last: its presence marks the run as finished."""
-    with (
-        replacing(folder / records.SAMPLES_FILE) as scratch,
-        scratch.open("w", encoding="utf-8", newline="\n") as file,
-    ):
-        file.writelines(json.dumps(sample) + "\n" for sample in samples)
-    write_json(folder / records.RESULT_FILE, record)
 
 
 def samples_of(levels: Sequence[Level], encoder: Encoder, stages: Stages) -> Iterator[Sample]:
@@ -86,20 +69,6 @@ def samples_of(levels: Sequence[Level], encoder: Encoder, stages: Stages) -> Ite
                     truncated=outcome.truncated,
                     timed_out=outcome.timed_out,
                 )
-
-
-def _count(state: RunState, stages: Stages, name: str) -> Counts:
-    """Count one kind of trouble, and warn if any level at any stage has much of it."""
-    applies, limit, meaning = TROUBLES[name]
-    counts = [[sum(map(applies, level)) for level in stage] for stage in stages]
-    sizes = [len(level) for level in stages[0]]
-    worst = max(count / size for stage in counts for count, size in zip(stage, sizes, strict=True))
-    if worst >= limit:
-        overall = sum(map(sum, counts)) / (len(stages) * sum(sizes))
-        state.warn(
-            f"{overall:.0%} of the outputs ({worst:.0%} at the worst level and stage) {meaning}"
-        )
-    return {"untrained": counts[0], "trained": counts[1:]}
 
 
 def cost_of(

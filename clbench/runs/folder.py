@@ -14,6 +14,7 @@ from clbench.core.files import PARTIAL_SUFFIX, write_json
 from clbench.core.migration import current_record
 from clbench.core.record import (
     CHECKPOINTS,
+    DIVERGED_FILE,
     FINAL_MODEL,
     LEVEL_MODELS,
     RESULT_FILE,
@@ -76,6 +77,7 @@ class RunFolder:
         ):
             if leftover.is_file():
                 leftover.unlink()
+        (self.path / DIVERGED_FILE).unlink(missing_ok=True)
         write_json(self.path / STARTED_FILE, self.identity.to_json(code_fingerprint()))
 
     def doubts(self) -> list[str]:
@@ -84,7 +86,8 @@ class RunFolder:
         rules = current_record(read_record(self.path))["provenance"]["grader_version"]
         if rules != GRADER_VERSION:
             found.append(
-                f"it was graded under rules {rules}, and new runs are under {GRADER_VERSION}"
+                f"it was graded under rules {rules}, and new runs are under {GRADER_VERSION}; "
+                "clbench regrade brings it up to date"
             )
         if stored.clbench not in (None, code_fingerprint()):
             found.append("clbench's source has changed since, though its training version has not")

@@ -8,9 +8,11 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from clbench.core.cache import Cache
-from clbench.core.errors import InputError, RunError, explain
+from clbench.core.errors import Diverged, InputError, RunError, explain
+from clbench.core.files import write_json
 from clbench.core.progress import Progress
-from clbench.core.record import FINAL_MODEL, Record, read_record
+from clbench.core.record import DIVERGED_FILE, FINAL_MODEL, Record, read_record, write_results
+from clbench.core.tally import Stages
 from clbench.model import devices, lora, vectors
 from clbench.model.gradients import MEMORY_ADVICE
 from clbench.model.kernels import cpu_malloc
@@ -19,7 +21,7 @@ from clbench.model.ranks import Ranks, join_ranks
 from clbench.model.saving import save_model
 from clbench.model.seeding import keeping_generators, seed_globals
 from clbench.runs import preflight, provenance
-from clbench.runs.build_record import Stages, build_record, cost_of, samples_of, write_results
+from clbench.runs.build_record import build_record, cost_of, divergence, samples_of
 from clbench.runs.folder import RunFolder
 from clbench.runs.identity import Identity
 from clbench.runs.memory_estimate import Needs, check_memory, disk_warning, estimate
@@ -128,8 +130,13 @@ class Launch:
             stages = self._train(run)
             cost = cost_of(plan.plugins, run.meter.totals(), run.state, stages, ranks)
             record = build_record(config, made_of, stages, run.state, cost)
-        except BaseException:
+        except BaseException as error:
             run.step_log.announce({"event": "end", "metrics": None})
+            if isinstance(error, Diverged) and ranks.leads and run.state.stages:
+                untrained = list(run.evaluator.from_json(run.state.stages[0]).values())
+                write_json(
+                    folder.path / DIVERGED_FILE, divergence(config, made_of, untrained, str(error))
+                )
             raise
         run.step_log.announce({"event": "end", "metrics": record["metrics"]})
         samples = samples_of(plan.curriculum.levels, prepared.encoder, stages)
@@ -138,13 +145,13 @@ class Launch:
 
     def _train(self, run: CurriculumRun) -> Stages:
         network, evaluator = run.network, run.evaluator
-        run.resume()
         with (
             run.checkpoints.stop,
             evaluator.grader,
             devices.deterministic(network.device, strict=network.packed),
             cpu_malloc.recycling(network.device),
         ):
+            run.resume()
             run_curriculum(run)
             stages = [list(evaluator.from_json(stage).values()) for stage in run.state.stages]
         if self.plan.operation.save != "none":

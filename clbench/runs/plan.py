@@ -1,7 +1,6 @@
 """From what the user asked for to a run with every choice made. Loads no model."""
 
 import re
-import tomllib
 import weakref
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
@@ -14,6 +13,7 @@ from clbench.core.errors import InputError, unknown_name
 from clbench.core.options import options_of, short_names
 from clbench.core.settings import TINY, TINY_DEFAULTS, Operation, Settings
 from clbench.core.values import json_value
+from clbench.data.toml_files import read_toml
 from clbench.extension import registry
 from clbench.extension.live_code import LiveCode
 from clbench.extension.plugin import Plugin
@@ -102,17 +102,6 @@ def convert_settings(given: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str
                 text = str(value) if isinstance(value, Path) else value
                 target[name] = group[name].convert(text, f"--{name.replace('_', '-')}")
     return converted
-
-
-def read_toml(path: Path) -> dict[str, Any]:
-    try:
-        raw = path.read_bytes()
-        encoding = "utf-16" if raw[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"
-        return tomllib.loads(raw.decode(encoding))
-    except OSError as error:
-        raise InputError(f"cannot read {path}: {error.strerror}") from None
-    except (ValueError, RecursionError) as error:
-        raise InputError(f"{path} is not valid TOML in UTF-8: {error}") from None
 
 
 def claim_plugins(plan: Plan) -> None:

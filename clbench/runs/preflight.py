@@ -89,8 +89,9 @@ def encode(plan: Plan, source: ModelSource, config: Any, cache: Cache) -> Prepar
             prompts.append(len(prompt))
             if context and len(prompt) >= context:
                 raise InputError(
-                    f"problem {example.id} of level {level.name!r} has {len(prompt)} tokens, and "
-                    f"the model reads at most {context}; use a model with a longer context"
+                    f"{example.origin or f'problem {example.id} of level {level.name!r}'} has "
+                    f"{len(prompt)} tokens, and the model reads at most {context}; shorten the "
+                    "problem, or use a model with a longer context"
                 )
     return Prepared(encoder, Lengths(train, prompts), warnings)
 

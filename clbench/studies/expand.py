@@ -8,7 +8,14 @@ from typing import Any
 
 from clbench.core.errors import InputError
 from clbench.core.hashing import digest
-from clbench.core.record import RESULT_FILE, STARTED_FILE
+from clbench.core.metrics import Metrics
+from clbench.core.record import (
+    DIVERGED_FILE,
+    RESULT_FILE,
+    STARTED_FILE,
+    read_divergence,
+    read_record,
+)
 from clbench.core.settings import Settings
 from clbench.core.values import json_value, value_text
 from clbench.model.loading import ModelSource
@@ -21,7 +28,7 @@ from clbench.studies.tuning import choose_trials
 
 # Hidden, so that a table of the study's folder holds the final runs alone.
 TRIALS = ".trials"
-DIVERGED_FILE = "diverged.txt"
+FORMAT_1_DIVERGED_FILE = "diverged.txt"
 
 
 @dataclass(frozen=True)
@@ -123,8 +130,18 @@ class ExpandedStudy:
 
 
 def state_of(job: Job) -> str:
-    marks = {RESULT_FILE: "finished", DIVERGED_FILE: "diverged", STARTED_FILE: "started"}
+    marks = {RESULT_FILE: "finished", DIVERGED_FILE: "diverged"}
+    marks |= {FORMAT_1_DIVERGED_FILE: "diverged", STARTED_FILE: "started"}
     return next((state for name, state in marks.items() if (job.folder / name).exists()), "new")
+
+
+def result_of(job: Job) -> Metrics | str:
+    """A settled job's metrics, or the message of its divergence."""
+    if state_of(job) == "finished":
+        return read_record(job.folder)["metrics"]
+    if (job.folder / DIVERGED_FILE).exists():
+        return read_divergence(job.folder / DIVERGED_FILE)["diverged"]
+    return (job.folder / FORMAT_1_DIVERGED_FILE).read_text(encoding="utf-8")
 
 
 def is_settled(job: Job) -> bool:

@@ -57,6 +57,12 @@ class Slurm:
     """Any other options of sbatch."""
 
     def __post_init__(self) -> None:
+        # Each becomes a comment line of the job's script, whose next line would be a command.
+        for name, value in (*vars(self).items(), *(self.sbatch or {}).items()):
+            if re.search(r"[\r\n]", f"{name} {value}") and value is not self.setup:
+                raise InputError(
+                    f"slurm: {name!r} holds a line break; only setup may have several lines"
+                )
         # Slurm may send its warning up to a minute early.
         if self.minutes * 60 <= self.signal_seconds + 60:
             raise InputError(

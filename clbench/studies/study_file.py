@@ -1,7 +1,8 @@
 """Reading a study file, and multiplying out its axes. Loads no data and no model."""
 
+import math
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sized
 from contextlib import chdir, contextmanager
 from dataclasses import dataclass, replace
 from itertools import product
@@ -11,13 +12,15 @@ from typing import Any
 from clbench.core.errors import InputError, unknown_name
 from clbench.core.options import Option, options_of, short_names, validate
 from clbench.core.settings import TINY, Operation, Settings
+from clbench.data.toml_files import read_toml
 from clbench.extension import registry
-from clbench.runs.plan import DEFAULT_BENCH, DEFAULT_PLUGIN, read_toml
+from clbench.runs.plan import DEFAULT_BENCH, DEFAULT_PLUGIN
 from clbench.studies.job import Variant
 from clbench.studies.slurm import Slurm
 from clbench.studies.tuning import TUNABLE, Tuning, spread
 
 FORMAT = 1
+MOST_RUNS = 100_000
 SETTINGS, OPERATION = options_of(Settings), options_of(Operation)
 # From the outermost to the innermost. An entry of one may replace those after it.
 AXES = ("bench", "model", "plugin")
@@ -82,7 +85,8 @@ def read_study(file: Path) -> Study:
     with mistakes.noted():
         slurm = Slurm(**validate(Slurm, _table(table.pop("slurm", {}), "slurm"), "slurm"))
     reader = _Reader(mistakes)
-    with chdir(home):
+    variants = []
+    with chdir(home), mistakes.noted():
         variants = list(reader.variants(table))
     mistakes.check()
     return Study(home, out, variants, threads, reader.tuning, slurm)
@@ -93,6 +97,7 @@ class _Reader:
         self.mistakes = mistakes
         self.tuning: Tuning | None = None
         self.is_tuned = False
+        self.runs = 0
         self.files: list[str] = []
         """The plugins that the study names as `file.py:Class`."""
 
@@ -106,9 +111,15 @@ class _Reader:
                 for methods, scope in self._entries("plugin", model_scope):
                     grids = {n: scope[n] for n in (*SETTINGS, *OPERATION) if n in scope}
                     grids["model"], seeds = models, grids.pop("seed")
+                    self._count([benches, methods, *grids.values()], len(seeds))
                     for bench, method, settings in product(benches, methods, _multiplied(grids)):
                         variant = Variant(bench, [*method, *scope["observer"]], settings, seeds)
                         yield replace(variant, space=self._space_of(variant, scope))
+
+    def _count(self, axes: Iterable[Sized], seeds: int) -> None:
+        trials = self.tuning.trials * len(self.tuning.seeds) if self.tuning else 0
+        self.runs += math.prod(map(len, axes)) * (seeds + trials)
+        _refuse_too_many(self.runs)
 
     def _take_tuning(self, table: dict[str, Any]) -> None:
         """Leave only the candidates in the `tuning` table."""
@@ -154,6 +165,7 @@ class _Reader:
             if twice := (scope.keys() & own.keys()) - {"tuning"}:
                 raise InputError(f"two plugins of one combination set {min(twice)}; keep one")
             scope = _within(scope, own)
+        _refuse_too_many(math.prod(len(specs) for specs, _ in parts))
         return list(product(*(specs for specs, _ in parts))), scope
 
     def _components(
@@ -317,7 +329,16 @@ def _grid(option: Option, value: object, label: str) -> list[Any]:
 
 
 def _multiplied(grids: Mapping[str, list[Any]]) -> list[dict[str, Any]]:
+    _refuse_too_many(math.prod(map(len, grids.values())))
     return [dict(zip(grids, values, strict=True)) for values in product(*grids.values())]
+
+
+def _refuse_too_many(runs: int) -> None:
+    if runs > MOST_RUNS:
+        raise InputError(
+            f"its lists multiply out to {runs:,} runs or more, and a study may have {MOST_RUNS:,}; "
+            "shorten them, or let [tuning] choose among the values"
+        )
 
 
 def _refuse_seed_count(value: object) -> None:

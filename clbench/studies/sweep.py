@@ -10,15 +10,14 @@ from typing import Any
 import filelock
 
 from clbench.core.errors import InputError, Interrupted, RunError
-from clbench.core.files import write_json, write_text
-from clbench.core.metrics import Metrics
+from clbench.core.files import write_json
 from clbench.core.record import RESULT_FILE, Record, read_record
 from clbench.core.stop_request import StopRequest
 from clbench.core.values import json_value
 from clbench.runs.folder import LOCK_FILE
 from clbench.studies import expand
 from clbench.studies import tuning as tunings
-from clbench.studies.expand import DIVERGED_FILE, ExpandedStudy, Search
+from clbench.studies.expand import ExpandedStudy, Search
 from clbench.studies.job import LOG_FILE, Job, Outcome, forget_benchmarks
 from clbench.studies.local_workers import Workers, gpus_to_share
 from clbench.studies.slurm import Cluster, check_cluster
@@ -39,6 +38,7 @@ def sweep(
     """Carry out the runs of a study file, or continue them, and return their records.
 
     `jobs` is how many runs go at once. If some fail, the others finish before RunError lists them.
+    A run that diverged has no record.
     """
     if jobs is not None and (type(jobs) is not int or jobs < 1):
         raise InputError(f"jobs must be a whole number >= 1, not {jobs!r}")
@@ -63,7 +63,7 @@ class Sweep:
             self.runner = Workers(count or 1, gpus_to_share(devices, count or 1), self.stop)
 
     def run(self) -> list[Job]:
-        """Returns the final runs, all finished."""
+        """Returns the final runs that finished. The others diverged."""
         with self._locked(), self.stop, closing(self.runner):
             jobs = self._tune() if self.expanded.searches else self.expanded.jobs
             forget_benchmarks()
@@ -80,7 +80,14 @@ class Sweep:
                 "a table of the folder will show them",
                 *(self.expanded.given_out, len(strays), strays[0].name),
             )
-        return jobs
+        finished = [job for job in jobs if expand.state_of(job) == "finished"]
+        if len(finished) < len(jobs):
+            log.warning(
+                "%d of %d runs diverged; a table marks their rows",
+                len(jobs) - len(finished),
+                len(jobs),
+            )
+        return finished
 
     @contextmanager
     def _locked(self) -> Iterator[None]:
@@ -107,21 +114,20 @@ class Sweep:
         for job, outcome in self.runner.run(expand.in_cache_order(waiting, self.runner.count)):
             if outcome.state != "stopped" or not self.stop.signal_number:
                 done += 1
-                summary = self._settle(job, outcome, is_trial=noun == "trials")
+                summary = self._settle(job, outcome)
                 log.info("[%d/%d] %s: %s", done, len(jobs), job.folder.name, summary)
         if self.stop.signal_number:
             raise Interrupted(self.stop.signal_number)
 
-    def _settle(self, job: Job, outcome: Outcome, *, is_trial: bool) -> str:
+    def _settle(self, job: Job, outcome: Outcome) -> str:
         if outcome.state == "finished":
             self._add_tuning(job)
             record = read_record(job.folder)
             count = len(record["warnings"])
             warnings = f", {count} warning{'s' * (count > 1)} in {RESULT_FILE}" if count else ""
             return f"ACC {record['metrics']['ACC']:.3f}{warnings}"
-        if outcome.state == "diverged" and is_trial:
-            write_text(job.folder / DIVERGED_FILE, outcome.message)
-            return "diverged, which counts as a trial"
+        if expand.state_of(job) == "diverged":
+            return f"diverged, which counts as its result: {outcome.message}"
         message = outcome.message or "a signal stopped it"
         self.failures.append(f"{(job.folder / LOG_FILE).relative_to(self.expanded.out)}: {message}")
         return f"failed: {message}"
@@ -152,7 +158,7 @@ class Sweep:
         tuning = self.expanded.study.tuning
         assert tuning is not None  # Only a tuned study has searches.
         trials = [
-            tunings.describe_trial(values, list(map(_trial_result, jobs)), tuning.metric)
+            tunings.describe_trial(values, list(map(expand.result_of, jobs)), tuning.metric)
             for values, jobs in search.trials
         ]
         return tunings.conclude(tuning, trials)
@@ -164,9 +170,3 @@ class Sweep:
             record = json.loads(file.read_text(encoding="utf-8"))
             if record.get("tuning") != report:
                 write_json(file, record | {"tuning": report})
-
-
-def _trial_result(job: Job) -> Metrics | str:
-    if expand.state_of(job) == "diverged":
-        return (job.folder / DIVERGED_FILE).read_text(encoding="utf-8")
-    return read_record(job.folder)["metrics"]

@@ -24,7 +24,7 @@ log = logging.getLogger("clbench")
 
 @dataclass(frozen=True, kw_only=True)
 class Tuning:
-    trials: int = option(1, "Settings tried for each method.", ge=1)
+    trials: int = option(1, "Settings tried for each method.", ge=1, le=10_000)
     metric: Literal["ACC", "FP", "AP", "Forget", "BWT"] = option("ACC", "What decides.")
     seeds: tuple[int, ...] = option((1000,), "Each trial is run with each of these.")
     limit_train: int | None = option(None, "Training examples per level, in trials.", ge=1)

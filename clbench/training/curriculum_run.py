@@ -92,6 +92,8 @@ class CurriculumRun:
             within = {Phase.TRAIN: f"step {state.step}"}.get(state.phase, "the end of its training")
             place = f"{self._label()}, {within}" if state.level >= 0 else "the untrained evaluation"
             log.info("resuming the run in %s from %s", self.folder, place)
+        # The grader's rules may have changed since.
+        state.stages = [self.evaluator.to_json(self.evaluator.from_json(s)) for s in state.stages]
         self.step_log.rewind()
 
     def enter(self, level: int, phase: Phase, *, checkpoint: bool = False) -> bool:

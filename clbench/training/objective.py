@@ -43,8 +43,7 @@ class Objective:
 
     def finite(self, what: str, value: float) -> float:
         if not math.isfinite(value):
-            raise Diverged(
-                f"{what} is {value} at {self.state.label}, step {self.state.step}: "
-                "it is not finite. Lower --lr, or a plugin's strength"
+            raise Diverged.not_finite(
+                f"{what} is {value} at {self.state.label}, step {self.state.step}"
             )
         return value

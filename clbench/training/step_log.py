@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from clbench.core.files import write_text
 from clbench.core.record import STEPS_FILE
 from clbench.core.run_state import RunState
 from clbench.extension.plugin import Plugin
@@ -24,21 +25,19 @@ class StepLog:
         self.observers = [plugin for plugin in plugins if "observe" in plugin.hooks]
 
     def rewind(self) -> None:
-        """Drop the events after the checkpoint, which are about to happen again."""
+        """Drop the events after the checkpoint, and mend whatever a crash did to those before."""
         if self.leads:
-            with (self.folder / STEPS_FILE).open("ab") as file:
-                self.state.log_bytes = min(self.state.log_bytes, file.tell())
-                file.truncate(self.state.log_bytes)
+            write_text(self.folder / STEPS_FILE, "".join(self.state.events))
 
     def write(self, event: dict[str, Any]) -> None:
+        self.state.events.append(json.dumps(event) + "\n")
         if self.leads:
             with (self.folder / STEPS_FILE).open("ab") as file:
-                self.state.log_bytes += file.write(json.dumps(event).encode() + b"\n")
+                file.write(self.state.events[-1].encode())
             self.announce(event)
 
     def updates(self) -> list[dict[str, Any]]:
-        events = map(json.loads, (self.folder / STEPS_FILE).read_bytes().splitlines())
-        return [event for event in events if event["event"] == "update"]
+        return [event for event in map(json.loads, self.state.events) if event["event"] == "update"]
 
     def announce(self, event: dict[str, Any]) -> None:
         """Tell the observers, without writing."""

@@ -192,3 +192,11 @@ def test_state_that_cannot_be_saved_is_never_half_restored(small_run, interrupt)
     record = small_run(Counting, out="broken", **SETTINGS).record
     assert "attribute 'box'" in record["warnings"][0]
     assert_same_run("broken", small_run(Counting, **SETTINGS).folder)
+
+
+@pytest.mark.parametrize("kept", [0, 150])
+def test_a_cut_step_log_is_mended(small_run, interrupt, kept):
+    interrupt("ewc")
+    os.truncate("broken/steps.jsonl", kept)
+    small_run("ewc", out="broken", **SETTINGS)
+    assert_same_run("broken", small_run("ewc", **SETTINGS).folder)

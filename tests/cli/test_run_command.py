@@ -144,3 +144,14 @@ def test_list_shows_plugins_benchmarks_and_options(cli):
     out = cli("list").out
     assert all(word in out for word in ("ivewc", "k=100", "keep=previous", "math-levels", "gsm8k"))
     assert "unavailable" not in out
+
+
+def test_an_over_long_problem_is_named_by_file_and_row(cli):
+    rows = [
+        {"problem": "1 " * size, "answer": "1", "level": 1, "split": split}
+        for size, split in ((1, "train"), (9999, "test"))
+    ]
+    Path("long.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    done = cli("run", "--bench", "custom", "--data", "long.jsonl")
+    assert done.code == 2
+    assert "long.jsonl, line 2 has" in done.err

@@ -11,6 +11,7 @@ import pytest
 from clbench.core.metrics import compute_metrics
 from clbench.core.record import FORMAT, pack_bits
 from clbench.core.settings import Settings
+from clbench.grading import GRADER_VERSION
 
 SIZES = {"sums": 30, "products": 50, "equations": 40}
 
@@ -53,7 +54,7 @@ def build_record(plugins, flags, seconds, stored, provenance, settings):
             "data_fingerprint": "data",
             "test_fingerprints": [f"items of {level}" for level in levels],
             "training_version": "1",
-            "grader_version": "1",
+            "grader_version": GRADER_VERSION,
             "plugin_fingerprints": ["source" for _ in plugins],
             "defaults": {},
             "decoder": "packed",

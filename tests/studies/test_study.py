@@ -86,6 +86,15 @@ def test_a_list_option_is_a_grid_only_when_nested(study):
         ('device = "gpu"', "--device must be"),
         ("threads = 0", "threads must be"),
         ("[slurm]\npartion = 'a'", "Did you mean 'partition'"),
+        ('[slurm]\npartition = "a\\nb"', "'partition' holds a line break"),
+        ('[slurm]\nsbatch = {comment = "a\\nb"}', "'comment' holds a line break"),
+        ('prompt = "{problem} \\boxed{}"', "has lost a backslash"),
+        (
+            "\n".join(
+                f"{n} = {[i / 99 for i in range(99)]}" for n in ("lr", "clip", "warmup", "beta1")
+            ),
+            "96,059,601 runs",
+        ),
         ("[slurm]\ntime = 2", "no time to work"),
     ],
 )

@@ -46,11 +46,13 @@ def command(run: Path, other: Path | None, limit: int, level: str | None, as_jso
 
 
 def _one_run(path: Path) -> "Run":
+    from clbench.core.record import read_record
     from clbench.reporting.analysis.runs import find_runs, load_run
 
     places = find_runs([path])
     if len(places) > 1:
         raise InputError(f"{path} holds {len(places)} runs; give one, such as {places[0]}")
+    read_record(places[0])  # Refuses a run that diverged.
     return load_run(places[0])
 
 

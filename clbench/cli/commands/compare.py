@@ -90,7 +90,8 @@ def _best_vanillas(groups: Sequence["Group"]) -> list["Choice"]:
     from clbench.reporting.analysis.ranking import comparable
 
     baselines = []
-    for rivals in gather(_named(groups, ["vanilla"]), lambda choice: choice[0]):
+    finished = [choice for choice in _named(groups, ["vanilla"]) if choice[1].runs]
+    for rivals in gather(finished, lambda choice: choice[0]):
         group, row = max(rivals, key=lambda choice: comparable(choice[1].estimates["ACC"]))
         if len(rivals) > 1:
             say(

@@ -113,6 +113,9 @@ def _draw(
     from clbench.reporting.render.figures import MOST_ROWS, Figures, painters
     from clbench.reporting.render.sensitivity import swept_options
 
+    if not group.rows:
+        missed.append(f"{group.title}: every run diverged")
+        return
     wanted = {k: paint for k, paint in painters(group, easy).items() if k in (kinds or _KINDS)}
     if wanted and len(group.rows) > MOST_ROWS:
         say(f"Drawing {MOST_ROWS} of {len(group.rows)} rows; choose others with --method.")

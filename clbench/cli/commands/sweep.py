@@ -39,7 +39,7 @@ def command(study: Path, out: Path | None, jobs: int | None, slurm: bool, dry_ru
         return
     for job in Sweep(expanded, jobs, slurm=slurm).run():
         click.echo(console.printable(str(expanded.given_out / job.folder.name)))
-    console.say(f"all finished; next: clbench table {shlex.quote(str(expanded.given_out))}")
+    console.say(f"all done; next: clbench table {shlex.quote(str(expanded.given_out))}")
 
 
 def _list_runs(expanded: "ExpandedStudy") -> None:

@@ -39,7 +39,12 @@ def command(paths: tuple[Path, ...], rerun: bool, data: str | None, model: str |
         for place, runs, own in subjects:
             own += _regraded(runs)
             if rerun and not own:
-                own += [fault for run in runs for fault in _repeated(run, data, model)]
+                own += [
+                    fault
+                    for run in runs
+                    if not run.diverged
+                    for fault in _repeated(run, data, model)
+                ]
             _tell(f"FAILED  {place}" if own else f"ok      {place}: {_done(runs, rerun)}")
             for fault in own:
                 say(fault, style="red")
@@ -65,9 +70,9 @@ def _regraded(runs: Sequence["Run"]) -> list[str]:
     sampled = [run for run in runs if run.samples_file]
     if not sampled:
         return []
-    from clbench.reporting.analysis.verification import regrade
+    from clbench.reporting.analysis.verification import sample_faults
 
-    return [fault for run in sampled for fault in regrade(run)]
+    return [fault for run in sampled for fault in sample_faults(run)]
 
 
 def _repeated(run: "Run", data: str | None, model: str | None) -> list[str]:
@@ -82,10 +87,15 @@ def _repeated(run: "Run", data: str | None, model: str | None) -> list[str]:
 
 
 def _done(runs: Sequence["Run"], rerun: bool) -> str:
-    sampled = sum(run.samples_file is not None for run in runs)
+    from clbench.reporting.analysis.verification import has_present_rules
+
+    sampled = [has_present_rules(run) for run in runs if run.samples_file]
+    finished = sum(not run.diverged for run in runs)
     return (
-        f"{len(runs)} run{'s' * (len(runs) > 1)} recomputed, "
-        f"{sampled} regraded, {len(runs) * rerun} rerun"
+        f"{finished} run{'s' * (finished != 1)} recomputed, {sum(sampled)} regraded, "
+        f"{finished * rerun} rerun"
+        + f", {len(runs) - finished} diverged" * (finished < len(runs))
+        + "; its grading rules are not the present ones, see clbench regrade" * (not all(sampled))
     )
 
 

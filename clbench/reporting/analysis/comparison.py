@@ -38,6 +38,8 @@ def compare(
 ) -> tuple[list[Comparison], list[str]]:
     """Set each chosen row against the baseline of its own protocol. Also returns notes."""
     found, notes = [], []
+    if not baselines:
+        raise InputError("there is nothing to compare with: every run of the baseline diverged")
     for group, row, baseline in _pairs(chosen, baselines):
         for metric in metrics:
             first, second = row.scores(metric), baseline.scores(metric)

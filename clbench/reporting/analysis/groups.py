@@ -42,7 +42,8 @@ class MethodRow:
     method: Method | None
     """None for the untrained model, which is read from the first stage of its one run."""
     runs: Sequence[Run]
-    """One for each seed, in order."""
+    """One for each seed that finished, in order."""
+    diverged: Sequence[Run] = ()
 
     @property
     def seeds(self) -> list[int]:
@@ -50,14 +51,14 @@ class MethodRow:
 
     def scores(self, metric: str) -> Scores | None:
         if self.method:
-            return metric_scores(self.runs, metric)
+            return metric_scores(self.runs, metric) if self.runs else None
         if metric in ("FP", "ACC"):
             return stage_scores(self.runs, 0, self.runs[0].levels, by_size=metric == "ACC")
         return None
 
     @cached_property
     def estimates(self) -> dict[str, Estimate]:
-        """Of the metrics that apply. ACC and FP always do."""
+        """Of the metrics that apply. ACC and FP do if any run finished."""
         scores = {metric: self.scores(metric) for metric in METRICS}
         return {metric: estimate(each) for metric, each in scores.items() if each}
 
@@ -73,6 +74,8 @@ class Group:
     variant: str = ""
     """What sets it apart from other groups of the same benchmark and model."""
     notes: Sequence[str] = field(default_factory=list)
+    diverged_rows: Sequence[MethodRow] = ()
+    """Those without a finished run. Only tables show them."""
 
     @property
     def title(self) -> str:
@@ -104,8 +107,9 @@ def gather(items: Iterable[T], key: Callable[[T], object]) -> list[list[T]]:
 
 def matching(group: Group, wanted: str) -> list[MethodRow]:
     """The row with this label, or else every row that has the name and values it gives."""
-    exact = [row for row in (*group.rows, group.untrained) if wanted == row.label]
-    return exact or [row for row in group.rows if _matches(row, wanted)]
+    rows = [*group.rows, *group.diverged_rows]
+    exact = [row for row in (*rows, group.untrained) if wanted == row.label]
+    return exact or [row for row in rows if _matches(row, wanted)]
 
 
 def check_known(groups: Sequence[Group], names: Iterable[str]) -> None:
@@ -119,8 +123,11 @@ def keep_methods(groups: Sequence[Group], names: Sequence[str]) -> list[Group]:
     kept = []
     for group in groups:
         wanted = {row for name in names for row in matching(group, name)}
-        if rows := [row for row in group.rows if row in wanted]:
-            kept.append(replace(group, rows=rows))
+        rows, lost = (
+            [r for r in part if r in wanted] for part in (group.rows, group.diverged_rows)
+        )
+        if rows or lost:
+            kept.append(replace(group, rows=rows, diverged_rows=lost))
     if not kept:
         raise InputError("--method must name at least one trained method")
     return kept
@@ -144,7 +151,7 @@ def _group(runs: list[Run], methods: Mapping[Run, Method]) -> Group:
     ]
     labels = zip(full_labels(merged), short_labels(merged), strict=True)
     rows = [
-        MethodRow(label, short, method, _one_per_seed(same, notes))
+        MethodRow(label, short, method, *_finished_and_diverged(_one_per_seed(same, notes)))
         for (label, short), method, same in zip(labels, merged, by_method, strict=True)
     ]
     rows.sort(key=lambda row: row.label)
@@ -154,15 +161,28 @@ def _group(runs: list[Run], methods: Mapping[Run, Method]) -> Group:
         for row in rows
         if len({tuple(declared_code(run)) for run in row.runs}) > 1
     ]
-    counted = [run for row in rows for run in row.runs]
+    notes += [
+        f"{row.label} diverged with seed{'s' * (len(row.diverged) > 1)} "
+        f"{', '.join(str(run.seed) for run in row.diverged)}."
+        + " Its figures cover only the other seeds, which flatters it."
+        * bool(row.runs)
+        for row in rows
+        if row.diverged
+    ]
+    counted = [run for row in rows for run in (*row.runs, *row.diverged)]
+    rows, lost = [row for row in rows if row.runs], [row for row in rows if not row.runs]
     model = min(map(model_name, counted))
     untrained = _untrained(counted, notes)
-    return Group(protocol_of(runs[0]), model, rows, untrained, _own_order(counted), notes=notes)
+    return Group(protocol_of(runs[0]), model, rows, untrained, _own_order(counted), "", notes, lost)
 
 
 def _length(names: tuple[str, ...]) -> tuple[int, tuple[str, ...]]:
     """Of the ways that a row's paths were typed, the shortest labels it."""
     return sum(map(len, names)), names
+
+
+def _finished_and_diverged(runs: list[Run]) -> tuple[list[Run], list[Run]]:
+    return [run for run in runs if not run.diverged], [run for run in runs if run.diverged]
 
 
 def _one_per_seed(runs: list[Run], notes: list[str]) -> list[Run]:

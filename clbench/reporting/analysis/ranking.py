@@ -25,7 +25,7 @@ class Standing:
     row: MethodRow
     cost: MeanCost | None
     rank: int | None = None
-    """None for a control."""
+    """None for a control, and for a row in which a run diverged."""
     p_value: float | None = None
     """Of the difference in ACC from the best, after Holm's correction."""
 
@@ -42,6 +42,7 @@ def standings(group: Group) -> list[Standing]:
     order = min(orders, key=lambda name: (name != "forward", name), default=None)
     ranked = [r for r in rows if r.method and not r.method.joint and r.method.order == order]
     vanilla = next((row for row in ranked if row.method and not row.method.plugins), None)
+    ranked = [row for row in ranked if not row.diverged]
     accuracies = [comparable(row.estimates["ACC"]) for row in ranked]
     return [
         *(
@@ -49,6 +50,7 @@ def standings(group: Group) -> list[Standing]:
             for row, accuracy, p_value in zip(ranked, accuracies, _p_values(ranked), strict=True)
         ),
         *(Standing(row, _cost(row, vanilla)) for row in rows if row not in ranked),
+        *(Standing(row, None) for row in group.diverged_rows),
         Standing(group.untrained, None),
     ]
 

@@ -6,7 +6,7 @@ import os
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NotRequired
+from typing import Any, NotRequired, cast
 
 import numpy as np
 import pydantic
@@ -16,7 +16,15 @@ from typing_extensions import TypedDict
 from clbench.core.errors import InputError
 from clbench.core.metrics import Metrics, compute_metrics
 from clbench.core.migration import current_record
-from clbench.core.record import RESULT_FILE, SAMPLES_FILE, STARTED_FILE, Record, read_record
+from clbench.core.record import (
+    DIVERGED_FILE,
+    RESULT_FILE,
+    SAMPLES_FILE,
+    STARTED_FILE,
+    Record,
+    read_divergence,
+    read_record,
+)
 
 _TOLERANCE = 1e-9
 _IN_EVERY_RECORD = ("FP", "AP", "Forget", "ACC", "BWT", "FWT", "FP_untrained", "ACC_untrained")
@@ -69,6 +77,11 @@ class Run:
         return list(self.correct)
 
     @property
+    def diverged(self) -> bool:
+        """Its record then has only the fields of a `Divergence`, and `correct` only stage 0."""
+        return self.file.name == DIVERGED_FILE
+
+    @property
     def test_fingerprints(self) -> dict[str, str]:
         return dict(zip(self.levels, self.record["provenance"]["test_fingerprints"], strict=True))
 
@@ -113,21 +126,28 @@ def load_runs(paths: Iterable[Path]) -> tuple[list[Run], list[str]]:
 def load_run(path: Path) -> Run:
     if not is_run(path):
         raise InputError(f"{path} holds no {RESULT_FILE}; give the folder of a finished run")
-    return as_run(read_record(path), record_file(path))
+    if (file := record_file(path)).name == DIVERGED_FILE:
+        return as_run(cast(Record, read_divergence(file)), file)
+    return as_run(read_record(path), file)
 
 
 def is_run(path: Path) -> bool:
     """Whether it is a file, or a folder in which a run was started."""
-    names = (RESULT_FILE, STARTED_FILE, SAMPLES_FILE)
+    names = (RESULT_FILE, DIVERGED_FILE, STARTED_FILE, SAMPLES_FILE)
     return not path.is_dir() or any(os.path.lexists(path / name) for name in names)
 
 
 def record_file(path: Path) -> Path:
+    if (path / DIVERGED_FILE).exists() and not (path / RESULT_FILE).exists():
+        return path / DIVERGED_FILE
     return path / RESULT_FILE if path.is_dir() else path
 
 
 def as_run(record: Record, file: Path) -> Run:
     try:
+        _check_setup(record)
+        if file.name == DIVERGED_FILE:
+            return Run(file, record, record, _unpack(record))
         _check_shape(record)
         correct = _unpack(record)
         metrics = _checked_metrics(record, correct)
@@ -156,11 +176,25 @@ def _run_folders(folder: Path, seen: set[Path]) -> Iterator[Path]:
             yield from _run_folders(folder / name, seen)
 
 
-def _check_shape(record: Record) -> None:
-    config = _CONFIG.validate_python(record["config"], strict=True)
+def _check_setup(record: Record) -> None:
+    config, provenance = (
+        _CONFIG.validate_python(record["config"], strict=True),
+        record["provenance"],
+    )
     count = len(config["levels"])
     if not count or len(set(config["levels"])) != count:
         raise ValueError("config.levels must name each level once")
+    lists = record["test_sizes"], provenance["test_fingerprints"], record["items"]["untrained"]
+    if any(len(each) != count for each in lists):
+        raise ValueError(f"test_sizes, test_fingerprints and items must each hold {count} levels")
+    if min(record["test_sizes"]) < 1:
+        raise ValueError("a level has no test items")
+    if len(provenance["plugin_fingerprints"]) != len(config["plugins"]):
+        raise ValueError("plugin_fingerprints does not match config.plugins")
+
+
+def _check_shape(record: Record) -> None:
+    count = len(record["test_sizes"])
     tables: dict[str, list[list[Any]]] = {
         "accuracy": [record["accuracy_untrained"], *record["accuracy"]],
         "items": [record["items"]["untrained"], *record["items"]["trained"]],
@@ -168,13 +202,6 @@ def _check_shape(record: Record) -> None:
     for name, rows in tables.items():
         if [len(row) for row in rows] != [count] * (count + 1):
             raise ValueError(f"{name} does not hold {count} levels at each of {count + 1} stages")
-    provenance = record["provenance"]
-    if not len(record["test_sizes"]) == len(provenance["test_fingerprints"]) == count:
-        raise ValueError(f"test_sizes and test_fingerprints must each hold {count} levels")
-    if min(record["test_sizes"]) < 1:
-        raise ValueError("a level has no test items")
-    if len(provenance["plugin_fingerprints"]) != len(config["plugins"]):
-        raise ValueError("plugin_fingerprints does not match config.plugins")
     cost = record["cost"]
     amounts = (cost["seconds"]["train"], cost["seconds"]["plugins"], cost["plugin_state_bytes"])
     if not all(0 <= amount < math.inf for amount in amounts):

@@ -15,8 +15,12 @@ from clbench.reporting.analysis.samples import read_samples, stage_of
 _Verdicts = dict[tuple[object, ...], bool]
 
 
-def regrade(run: Run) -> list[str]:
-    """Grade every sample again, and recount what the record says of them. Returns the faults."""
+def has_present_rules(run: Run) -> bool:
+    return run.record["provenance"]["grader_version"] == GRADER_VERSION
+
+
+def sample_faults(run: Run) -> list[str]:
+    """Recount what the record says of the samples, and grade them again if its rules are ours."""
     counted: Counter[tuple[str, int, int]] = Counter()
     problems: dict[tuple[int, int], tuple[object, ...]] = {}
     verdicts: _Verdicts = {}
@@ -28,7 +32,7 @@ def regrade(run: Run) -> list[str]:
                 if problems.setdefault((sample["level"], item), problem) != problem:
                     return [f"{run.samples_file}: problem {sample['id']} differs between stages"]
                 counted.update((kind, stage_of(sample), sample["level"]) for kind in _kinds(sample))
-                if not _upheld(sample, grader, verdicts):
+                if has_present_rules(run) and not _upheld(sample, grader, verdicts):
                     disputed.append(sample)
     except InputError as error:
         return [str(error)]
@@ -37,7 +41,8 @@ def regrade(run: Run) -> list[str]:
 
 def rerun_faults(run: Run, again: Run) -> list[str]:
     """A rerun must get the very same items right."""
-    if difference := describe_difference(protocol_of(again), protocol_of(run)):
+    rules = {"grader_version": run.record["provenance"]["grader_version"]}
+    if difference := describe_difference(protocol_of(again) | rules, protocol_of(run)):
         return [f"{run.file} could not be repeated as it was: in the rerun, {difference}"]
     changed = sum(int((again.correct[n] != flags).sum()) for n, flags in run.correct.items())
     if not changed:
@@ -45,7 +50,9 @@ def rerun_faults(run: Run, again: Run) -> list[str]:
     total = sum(flags.size for flags in run.correct.values())
     was, now = (each.record["metrics"]["ACC"] for each in (run, again))
     provenances: list[Mapping[str, Any]] = [each.record["provenance"] for each in (run, again)]
-    causes = [key for key in differing(provenances) if key in ("versions", "hardware", "decoder")]
+    causes = [
+        key for key in differing(provenances) if key in ("versions", "hardware", "decoder", *rules)
+    ]
     if len({method.identity() for method in methods_of([run, again]).values()}) > 1:
         causes.append("the method's source or options")
     return [
@@ -78,14 +85,10 @@ def _upheld(sample: Sample, grader: Grader, verdicts: _Verdicts) -> bool:
 def _dispute(run: Run, disputed: list[Sample]) -> str:
     first = disputed[0]
     stage = "untrained" if first["after"] is None else f"after level {first['after']}"
-    fault = (
+    return (
         f"{run.samples_file}: regrading changes {len(disputed):,} of its verdicts, "
         f"the first on problem {first['id']}, {stage}"
     )
-    graded_by = run.record["provenance"]["grader_version"]
-    if graded_by != GRADER_VERSION:
-        fault += f". The run's grader was {graded_by}, and this one is {GRADER_VERSION}"
-    return fault
 
 
 def _miscounts(run: Run, counted: Counter[tuple[str, int, int]]) -> list[str]:

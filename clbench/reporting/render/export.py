@@ -52,6 +52,7 @@ def _line(group: Group, entry: Standing, metrics: Sequence[str]) -> Line:
         line |= zip(names, _interval(row, metric), strict=True)
     line |= {"tied_with_best": entry.tied, "p_vs_best": entry.p_value}
     line |= asdict(entry.cost) if entry.cost else {field.name: None for field in fields(MeanCost)}
+    line["diverged"] = len(row.diverged)
     plugins = (
         [{"name": n, "options": method.options(i)} for i, n in enumerate(method.plugins)]
         if method

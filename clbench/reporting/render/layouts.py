@@ -6,7 +6,7 @@ from dataclasses import replace
 from rich.filesize import decimal
 
 from clbench.core.hashing import digest
-from clbench.reporting.analysis.groups import Group, gather
+from clbench.reporting.analysis.groups import Group, MethodRow, gather
 from clbench.reporting.analysis.protocol import Protocol, describe, distinguishing
 from clbench.reporting.analysis.ranking import MeanCost, Standing, comparable, standings
 from clbench.reporting.analysis.scores import METRICS
@@ -28,7 +28,7 @@ def leaderboard(group: Group, metrics: Sequence[str] = METRICS, digits: int = DI
         [
             Cell(str(entry.rank or ""), entry.rank),
             Cell(entry.row.label, mark=TIED if entry.tied else ""),
-            Cell(str(len(entry.row.seeds)), len(entry.row.seeds)) if entry.row.seeds else _MISSING,
+            _seeds_cell(entry.row),
             *cells,
             *_cost_cells(entry.cost),
         ]
@@ -75,7 +75,7 @@ def _model_section(
                 replace(cell, mark=TIED) if entry.tied and metric == "ACC" else cell
                 for metric, cell in zip(metrics, cells, strict=True)
             ]
-            block[_place(entry)] = [Cell(str(len(entry.row.seeds) or "-")), *marked]
+            block[_place(entry)] = [_seeds_cell(entry.row), *marked]
         blocks.append(block)
     absent = [Cell()] * (len(metrics) + 1)
     return [
@@ -139,6 +139,13 @@ def _metric_column(entries: Sequence[Standing], metric: str, digits: int) -> lis
     ]
 
 
+def _seeds_cell(row: MethodRow) -> Cell:
+    count, lost = len(row.seeds), len(row.diverged)
+    if lost:
+        return Cell(f"{lost} of {count + lost} diverged", count)
+    return Cell(str(count), count) if count else _MISSING
+
+
 def _cost_cells(cost: MeanCost | None) -> list[Cell]:
     if cost is None:
         return [_MISSING, _MISSING]
@@ -157,7 +164,9 @@ def _budget(protocol: Protocol) -> str:
 
 
 def _caveats(entries: Sequence[Standing]) -> list[str]:
-    trained = [(entry.row, entry.row.method) for entry in entries if entry.row.method]
+    trained = [
+        (entry.row, entry.row.method) for entry in entries if entry.row.method and entry.row.runs
+    ]
     notes = []
     if any(len(row.seeds) == 1 for row, _ in trained):
         notes.append("One seed gives no interval and no test; run at least 4.")

@@ -46,11 +46,11 @@ def render_page(groups: Sequence[Group], title: str, cases: int, left_out: Seque
 
 
 def _section(group: Group, cases: int) -> dict[str, Any]:
-    ordered = [entry.row for entry in standings(group) if entry.row.method]
+    ordered = [entry.row for entry in standings(group) if entry.row.method and entry.row.runs]
     protocol = {key: value for key, value in group.protocol.items() if key != "test_items"}
     return {
         "table": leaderboard(group),
-        "figures": _figures(group),
+        "figures": _figures(group) if group.rows else [],
         "hidden_rows": max(len(group.rows) - MOST_ROWS, 0),
         "protocol": {key: value_text(value) for key, value in protocol.items()},
         "methods": [_settings(row) for row in ordered],

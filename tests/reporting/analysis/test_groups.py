@@ -11,7 +11,7 @@ def labels(lines):
         {"provenance": {"data_version": "2"}},
         {"provenance": {"data_fingerprint": "other"}},
         {"provenance": {"model_fingerprint": "other"}},
-        {"provenance": {"grader_version": "2"}},
+        {"provenance": {"grader_version": "0"}},
         {"provenance": {"training_version": "2"}},
         {"provenance": {"test_fingerprints": ["x", "y", "z"]}},
         {"prompt": "Solve {problem}"},
@@ -83,7 +83,7 @@ def test_methods_are_chosen_by_name_or_value(cli, as_json, study, write_run):
 
 
 def test_library_versions_split_no_table(as_json, write_run, edit):
-    write_run(provenance={"versions": {"sympy": "1.15.0"}})
+    write_run(provenance={"grader_version": "1", "versions": {"sympy": "1.15.0"}})
     for seed in (1, 2):
         old = write_run(
             seed=seed, provenance={"grader_version": f"1+math-verify-0.9+sympy-1.14.{seed}"}

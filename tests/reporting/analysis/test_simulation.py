@@ -62,6 +62,7 @@ def as_run(seed, levels, world):
     metrics = compute_metrics(accuracy, untrained, world.sizes)
     return Run(
         Path(),
+        {},
         {"config": {"seed": seed}, "metrics": metrics},
         dict(zip("abc", levels, strict=True)),
     )

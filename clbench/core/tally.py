@@ -1,0 +1,59 @@
+"""From graded outputs to the figures of a record."""
+
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+from clbench.core.metrics import compute_metrics
+from clbench.core.record import Figures, pack_bits
+
+
+class Graded(NamedTuple):
+    output: str
+    truncated: bool
+    tokens: int
+    answer: str | None
+    correct: bool
+    timed_out: bool
+
+
+Stages = list[list[list[Graded]]]
+"""By stage, level and item. The first stage is the untrained one."""
+
+# name: which outputs count, the share at which the user is told, and what they are told
+TROUBLES: dict[str, tuple[Callable[[Graded], bool], float, str]] = {
+    "truncated": (lambda o: o.truncated, 0.1, "were cut off; raise --max-new-tokens"),
+    "no_answer": (lambda o: o.answer is None, 0.1, "had no final answer; read samples.jsonl"),
+    "timed_out": (lambda o: o.timed_out, 0.01, "timed out in the grader and count as wrong"),
+}
+
+
+def tally(stages: Stages, *, joint: bool) -> Figures:
+    sizes = [len(level) for level in stages[0]]
+    right = [[[output.correct for output in level] for level in stage] for stage in stages]
+    untrained, *accuracy = [[sum(level) / len(level) for level in stage] for stage in right]
+    bits = [[pack_bits(level) for level in stage] for stage in right]
+    counts = {name: _counts(stages, name) for name in TROUBLES}
+    return Figures(
+        accuracy=accuracy,
+        accuracy_untrained=untrained,
+        test_sizes=sizes,
+        metrics=compute_metrics(accuracy, untrained, sizes, joint=joint),
+        items={"untrained": bits[0], "trained": bits[1:]},
+        grading={name: {"untrained": c[0], "trained": c[1:]} for name, c in counts.items()},
+    )
+
+
+def troubles(stages: Stages) -> Iterator[str]:
+    """A warning for each kind that any level at any stage has much of."""
+    sizes = [len(level) for level in stages[0]]
+    for name, (_, limit, meaning) in TROUBLES.items():
+        counts = _counts(stages, name)
+        worst = max(count / size for row in counts for count, size in zip(row, sizes, strict=True))
+        if worst >= limit:
+            overall = sum(map(sum, counts)) / (len(stages) * sum(sizes))
+            shares = f"{overall:.0%} of the outputs ({worst:.0%} at the worst level and stage)"
+            yield f"{shares} {meaning}"
+
+
+def _counts(stages: Stages, name: str) -> list[list[int]]:
+    return [[sum(map(TROUBLES[name][0], level)) for level in stage] for stage in stages]
