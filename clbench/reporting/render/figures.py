@@ -127,7 +127,7 @@ class Figures:
     @cached_property
     def _shown(self) -> list[Standing]:
         """The best rows that fit, with vanilla and the joint control among them if they ran."""
-        entries = [entry for entry in standings(self._group) if entry.row.method]
+        entries = [entry for entry in standings(self._group) if entry.row.method and entry.row.runs]
         vanilla = [e for e in entries if e.rank and e.row.method and not e.row.method.plugins][:1]
         joint = [e for e in entries if e.row.method and e.row.method.joint][:1]
         others = [entry for entry in entries if entry not in vanilla + joint]
