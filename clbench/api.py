@@ -11,7 +11,8 @@ from clbench.core.progress import Progress
 from clbench.core.record import Record
 from clbench.core.settings import Settings
 from clbench.model.devices import using_threads
-from clbench.runs.launch import Launch
+from clbench.runs.dry_run import preview
+from clbench.runs.launch import launch
 from clbench.runs.plan import make_plan
 
 
@@ -22,16 +23,14 @@ def run(plugin: object = None, bench: object = None, **settings: Any) -> Record:
     `bench` is such a string too, or a `Curriculum`, or an Avalanche scenario. The other keywords
     are the flags of `clbench run`, as in `limit_train=100`.
     """
-    plan = make_plan({"plugin": plugin, "bench": bench, **settings})
-    return Launch(plan).run(Progress()).record
+    request = {"plugin": plugin, "bench": bench, **settings}
+    return launch(request, make_plan(request), lambda: nullcontext(Progress())).record
 
 
-def dry_run(
-    plugin: object = None, bench: object = None, *, devices: int | None = None, **settings: Any
-) -> dict[str, Any]:
-    """The resolved `config` of a run and what it will need on each of `devices` devices."""
-    launch = Launch(make_plan({"plugin": plugin, "bench": bench, **settings}))
-    return {"config": launch.identity.config, **asdict(launch.estimate(devices))}
+def dry_run(plugin: object = None, bench: object = None, **settings: Any) -> dict[str, Any]:
+    """The resolved `config` of a run, and what it will need on each of its `devices`."""
+    config, needs, _ = preview(make_plan({"plugin": plugin, "bench": bench, **settings}))
+    return {"config": config, **asdict(needs)}
 
 
 def rerun(

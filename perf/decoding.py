@@ -98,11 +98,13 @@ def evaluate_run(load: Workload, train: int = 16, test: int = 12) -> Comparison:
     result = Comparison(work=work, peer="generate, batch 48", target="2x, aiming at 3x")
     model, differing = load.plain_model(), []
 
-    def both(network: Any, requests: Sequence[Request], stops: set[int], *rest: Any) -> Outputs:
+    def both(
+        network: Any, requests: Sequence[Request], stops: set[int], *rest: Any, **named: Any
+    ) -> Outputs:
         model.load_state_dict(network.model.state_dict())
         prompts = [request.prompt for request in requests]
         ours, theirs = result.measure(
-            lambda: answer(network, requests, stops, *rest),
+            lambda: answer(network, requests, stops, *rest, **named),
             lambda: batched_generate(model, prompts, stops, NEW_TOKENS, 48),
         )
         differing.append(_differing(ours, theirs))

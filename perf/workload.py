@@ -55,7 +55,7 @@ class Workload:
 
     def plain_model(self) -> Any:
         """The model as transformers loads it, for the peers."""
-        return ModelSource(self.model).model().to(self.device)
+        return ModelSource(self.model).model(self.device).to(self.device)
 
     def workspace(self) -> Workspace:
         network = Network(self.plain_model(), Ranks(self.device))

@@ -19,7 +19,7 @@ class AGEM:
 
     version = 1
     idle_on_first_level = True
-    buffers = 1
+    buffers = working_buffers = 1
     buffers_between_levels = 0
 
     @hookimpl
@@ -29,7 +29,7 @@ class AGEM:
         learner.log(projection_rate=float(agreement < 0))
         if agreement < 0:
             share = agreement / learner.dot(reference, reference)
-            for g, r in learner.each(learner.gradients, reference):
+            for g, r in learner.elementwise(learner.gradients, reference):
                 g.sub_(r, alpha=share)
 
     @hookimpl

@@ -37,6 +37,6 @@ class Average:
 
     @hookimpl
     def after_experience(self, learner: Learner) -> None:
-        for previous, w in learner.each(self.previous, learner.parameters):
+        for previous, w in learner.elementwise(self.previous, learner.parameters):
             w.lerp_(previous, self.keep)
         self.previous = {}

@@ -30,7 +30,7 @@ class DERPP:
 
     version = 1
     idle_on_first_level = True
-    buffers = 1
+    buffers = working_buffers = 1
     buffers_between_levels = 0
 
     @hookimpl
@@ -42,7 +42,9 @@ class DERPP:
         for weight, loss in ((self.alpha, self.logit_loss), (self.beta, None)):
             if weight:
                 drawn = learner.sample(self.memory, self.sample)
-                for g, r in learner.each(learner.gradients, learner.gradient(drawn, loss=loss)):
+                for g, r in learner.elementwise(
+                    learner.gradients, learner.gradient(drawn, loss=loss)
+                ):
                     g.add_(r, alpha=weight)
 
     def logit_loss(self, batch: Batch) -> Tensor:

@@ -52,13 +52,13 @@ class Consolidation:
         strength = self.gamma / experience.current_experience  # lambda
         # At step 0 the weights are the anchor, so there is nothing to measure.
         if learner.step and learner.step % max(learner.steps // MEASUREMENTS_PER_LEVEL, 1) == 0:
-            pieces = learner.each(learner.parameters, self.anchor, self.fisher)
+            pieces = learner.elementwise(learner.parameters, self.anchor, self.fisher)
             penalty = 2 * strength * learner.norm((w - a).mul_(f) for w, a, f in pieces)
             task = learner.norm(learner.gradients)
             learner.log(strength=strength, penalty_gradient=penalty, task_gradient=task)
             self.ratios.append(penalty / max(task, 1e-30))
         vectors = learner.gradients, learner.parameters, self.anchor, self.fisher
-        for g, w, anchor, fisher in learner.each(*vectors):
+        for g, w, anchor, fisher in learner.elementwise(*vectors):
             g.addcmul_(fisher, w - anchor, value=2 * strength)
 
     @hookimpl

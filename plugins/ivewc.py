@@ -25,7 +25,7 @@ class IVEWC(Selection, Consolidation):
     validation_set: list[Example] = field(default_factory=list, init=False)
 
     version = 1
-    buffers_between_levels = 5  # LiSSA's v, h, gradient and product, and autograd's partial sums.
+    buffers_between_levels = 4  # LiSSA's v and h, and two for a Hessian-vector product.
 
     def __post_init__(self) -> None:
         Selection.__post_init__(self)

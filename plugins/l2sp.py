@@ -34,10 +34,12 @@ class L2SP:
             return
         strength = self.gamma / experience.current_experience  # lambda
         if learner.step % LOG_EVERY == 1:  # At step 0 the weights are the anchor.
-            drift = learner.norm(w - a for w, a in learner.each(learner.parameters, self.anchor))
+            drift = learner.norm(
+                w - a for w, a in learner.elementwise(learner.parameters, self.anchor)
+            )
             task = learner.norm(learner.gradients)
             learner.log(penalty_gradient=2 * strength * drift, task_gradient=task)
-        for g, w, anchor in learner.each(learner.gradients, learner.parameters, self.anchor):
+        for g, w, anchor in learner.elementwise(learner.gradients, learner.parameters, self.anchor):
             g.add_(w - anchor, alpha=2 * strength)
 
     @hookimpl

@@ -23,7 +23,7 @@ class LwF:
 
     version = 1
     idle_on_first_level = True
-    buffers = 1
+    buffers = working_buffers = 1
 
     @hookimpl
     def extra_loss(self, learner: Learner, batch: Batch) -> Tensor:

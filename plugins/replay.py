@@ -29,7 +29,7 @@ class Replay(Selection):
 
     @property
     def buffers_between_levels(self) -> int:
-        return 5 if self.select == "influence" else 0
+        return 4 if self.select == "influence" else 0
 
     @hookimpl
     def extra_examples(self, experience: Experience, learner: Learner) -> list[Example]:

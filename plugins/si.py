@@ -43,13 +43,15 @@ class SI:
         if not experience.is_last:
             self.before_step = [learner.snapshot(learner.gradients), learner.snapshot()]
         vectors = self.importance, learner.gradients, learner.parameters, self.anchor
-        for importance, g, w, anchor in learner.each(*vectors):
+        for importance, g, w, anchor in learner.elementwise(*vectors):
             g.addcmul_(importance, w - anchor, value=2 * self.c)
 
     @hookimpl
     def after_step(self, experience: Experience, learner: Learner) -> None:
         if not experience.is_last:
-            for path, g, old, w in learner.each(self.path, *self.before_step, learner.parameters):
+            for path, g, old, w in learner.elementwise(
+                self.path, *self.before_step, learner.parameters
+            ):
                 path.addcmul_(g, w - old, value=-1)
             self.before_step = []
 

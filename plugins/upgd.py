@@ -33,7 +33,7 @@ class UPGD:
     def after_backward(self, learner: Learner) -> None:
         self.utility = self.utility or learner.zeros()
         self.updates += 1
-        for u, g, w in learner.each(self.utility, learner.gradients, learner.parameters):
+        for u, g, w in learner.elementwise(self.utility, learner.gradients, learner.parameters):
             u.mul_(self.beta).addcmul_(g, w, value=-(1 - self.beta))
         unit = (1 - self.beta**self.updates) * learner.max(self.utility)
         if unit <= SMALLEST_UTILITY:

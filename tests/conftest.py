@@ -283,3 +283,24 @@ def stop_at(on_progress):
         return stopped.value
 
     return call
+
+
+@pytest.fixture(scope="session")
+def host_reads():
+    """A context that lists the reads of a tensor's values, at each of which a GPU would wait."""
+    import torch
+
+    class Reads(torch.overrides.TorchFunctionMode):
+        NAMES = ("item", "tolist", "numpy", "nonzero", "__bool__", "__float__", "__int__")
+
+        def __enter__(self):
+            self.seen = []
+            super().__enter__()
+            return self.seen
+
+        def __torch_function__(self, function, types, arguments=(), keywords=None):
+            if getattr(function, "__name__", "") in self.NAMES:
+                self.seen.append(function.__name__)
+            return function(*arguments, **keywords or {})
+
+    return Reads

@@ -1,14 +1,15 @@
 """Saving a run, and bringing it back to exactly where it was.
 
 A full checkpoint holds weights, optimizer, position and plugin state, and is taken between hooks.
-Inside a hook or an evaluation only the journal is saved; resuming replays from the full
-checkpoint, and the journal lets the replay skip what was done.
+Inside a hook only the journal can be saved; resuming replays from the full checkpoint, and the
+journal lets the replay skip what was done.
 """
 
 import time
 from pathlib import Path
 from typing import Any
 
+from clbench.checkpoints.pacing import Pacing
 from clbench.checkpoints.plugin_state import PluginState
 from clbench.checkpoints.rotation import Rotation
 from clbench.checkpoints.serialization import Archive, Packer
@@ -26,9 +27,9 @@ from clbench.model.network import Network
 
 class Checkpointer:
     def __init__(
-        self, folder: Path, plugins: Dispatcher, settings: Settings, interval: float
+        self, folder: Path, plugins: Dispatcher, settings: Settings, interval: float | None
     ) -> None:
-        self.plugins, self.interval = plugins.plugins, interval
+        self.plugins = plugins.plugins
         self.state, self.meter = plugins.state, plugins.meter
         self.batcher, self.journal = plugins.workspace.batcher, plugins.workspace.journal
         self.network = self.batcher.network
@@ -36,7 +37,15 @@ class Checkpointer:
         self.journal.tick = self._save_journal_if_due
         self._full = Rotation(folder, "state", self.network.ranks)
         self._partial = Rotation(folder, "journal", self.network.ranks)
-        self._saved_at = time.monotonic()
+        self._pacing = Pacing(interval, self.network.room.weights // self.network.ranks.count)
+        self._began = time.monotonic()
+        self._full_at = self._journal_at = self._next_look = 0.0
+        self._signal = 0
+        """The one that all ranks knew of before the last write. A later one waits for the next."""
+        self._is_behind = False
+        """Whether a phase has begun whose checkpoint was not worth writing."""
+        self._awaited: dict[str, Any] | None = None
+        """The position and cost of a restored journal, until the replay gets there."""
         self._unsaved: list[str] = []
         """Why the last full checkpoint could not be written. A journal needs one to follow."""
         self._live = {
@@ -49,34 +58,24 @@ class Checkpointer:
         self._states = {plugin.key: PluginState(plugin, shared) for plugin in self.plugins}
         self._plugins_own = {n: v for state in self._states.values() for n, v in state.live.items()}
 
+    def enter_phase(self, *, checkpoint: bool) -> None:
+        if checkpoint:
+            self._is_behind = True
+            self._save_full(between_phases=True)
+            self._stop_if_asked()
+        if self._awaited and self._awaited["position"] == self._position():
+            self.meter.restore(self._awaited["cost"])  # The replay was paid for the first time.
+            self._awaited = None
+
     def save_if_due(self) -> None:
-        if self._due():
-            self.save()
+        """Between two updates."""
+        if self._may_be_due():
+            self._save_full(between_phases=False)
+            self._stop_if_asked()
 
-    def save(self) -> None:
-        with self.meter.charging(UNCHARGED):
-            packer = Packer(self._live, self._plugins_own)
-            plugins, self._unsaved = self._pack_plugins(packer)
-            for problem in self._unsaved:
-                self.state.warn(f"{problem}, so a killed run will repeat this part")
-            if not self._unsaved:
-                packed = {
-                    "plugins": plugins,
-                    "objects": packer.objects,
-                    "weights": pack_weights(self.network, packer),
-                    "core": packer.pack(self._core()),
-                }
-                self._full.write(packed, packer.tensors)
-                self.journal.entries.clear()
-                self._partial.clear()
-        self._stop_if_asked()
-
-    def save_journal(self) -> None:
-        with self.meter.charging(UNCHARGED):
-            packer, entries = Packer(), self.journal.entries
-            value = {"after": self._full.number, "entries": entries, "cost": self.meter.totals()}
-            if not self._unsaved:
-                self._partial.write(packer.pack(value), packer.tensors)
+    def save_evaluation(self) -> None:
+        """The journal holds its outputs, which are small beside the work that they took."""
+        self._save_journal(between_phases=True)
         self._stop_if_asked()
 
     def resume(self) -> bool:
@@ -89,19 +88,81 @@ class Checkpointer:
             journal = partial.unpack(partial.packed, self.network.device, self._live)
             if journal["after"] == self._full.number:
                 self.journal.entries.update(journal["entries"])
-                self._restore_cost(journal["cost"], partial)
+                if partial.format == 1:
+                    journal |= {"cost": current_cost(journal["cost"]), "position": self._position()}
+                self._awaited = {name: journal[name] for name in ("position", "cost")}
         return full is not None or bool(self.journal.entries)
-
-    def _due(self) -> bool:
-        """Whether the interval has passed or a signal has come, on any rank."""
-        late = time.monotonic() - self._saved_at >= self.interval
-        return self.network.ranks.max(self.stop.signal_number or late) > 0
 
     def _save_journal_if_due(self) -> None:
         # During an update the next full checkpoint is near, and a journal alone would lose the
         # updates since the last one.
-        if self.state.phase is not Phase.TRAIN and self._due():
-            self.save_journal()
+        if self.state.phase is Phase.TRAIN or not self._may_be_due():
+            return
+        if self._is_behind and self.state.phase is Phase.EVALUATE:  # No hook is half done.
+            self._save_full(between_phases=False, keep_journal=True)
+        self._save_journal(between_phases=False)
+        self._stop_if_asked()
+
+    def _save_full(self, *, between_phases: bool, keep_journal: bool = False) -> None:
+        with self.meter.charging(UNCHARGED):
+            packer = Packer(self._live, self._plugins_own)
+            plugins, self._unsaved = self._pack_plugins(packer)
+            for problem in self._unsaved:
+                self.state.warn(f"{problem}, so a killed run will repeat this part")
+            weights, core = pack_weights(self.network, packer), packer.pack(self._core())
+            packed = {
+                "plugins": plugins,
+                "objects": packer.objects,
+                "weights": weights,
+                "core": core,
+            }
+            if not self._write(self._full, packed, packer, self._full_at, between_phases):
+                return
+            self._full_at = self._journal_at = self._now()
+            self._is_behind = False
+            self._partial.clear()
+            if self._awaited:
+                self._save_journal(between_phases=True)
+            elif not keep_journal:
+                self.journal.entries.clear()
+
+    def _save_journal(self, *, between_phases: bool) -> None:
+        with self.meter.charging(UNCHARGED):
+            place = self._awaited or {"position": self._position(), "cost": self.meter.totals()}
+            packer = Packer()
+            packed = packer.pack(
+                {"after": self._full.number, "entries": self.journal.entries, **place}
+            )
+            if self._write(self._partial, packed, packer, self._journal_at, between_phases):
+                self._journal_at = self._now()
+
+    def _write(
+        self, rotation: Rotation, packed: Any, packer: Packer, last: float, between_phases: bool
+    ) -> bool:
+        """Unless it is not worth it yet. A signal makes it so."""
+        size = sum(tensor.nbytes for tensor in packer.tensors.values())
+        began, due = self._now(), self._pacing.due_at(size, last, between_phases=between_phases)
+        self._signal = int(self.network.ranks.max(self.stop.signal_number))
+        wanted = not self._unsaved and self.network.ranks.max(self._signal or began >= due)
+        if wanted:
+            before = rotation.large.written_bytes
+            rotation.write(packed, packer.tensors)
+            self._pacing.note(rotation.large.written_bytes - before, self._now() - began)
+        if not between_phases:  # Packing takes time too, so it is not tried at every update.
+            retry = began + (self._pacing.interval if self._pacing.interval is not None else 60)
+            self._next_look = retry if wanted or self._unsaved else min(due, began + 60)
+        return bool(wanted)
+
+    def _may_be_due(self) -> bool:
+        """Whether it is time to look, or a signal has come, on any rank."""
+        earliest = max(self._next_look, self._pacing.due_at(0, self._full_at, between_phases=False))
+        return self.network.ranks.max(self.stop.signal_number or self._now() >= earliest) > 0
+
+    def _now(self) -> float:
+        return time.monotonic() - self._began
+
+    def _position(self) -> list[object]:
+        return [self.state.level, self.state.phase.value]
 
     def _core(self) -> dict[str, Any]:
         return {
@@ -129,16 +190,13 @@ class Checkpointer:
         blank = state.evidence
         state.restore(core["state"])
         state.evidence = {key: state.evidence.get(key, levels) for key, levels in blank.items()}
-        self._restore_cost(core["cost"], archive)
+        self.meter.restore(current_cost(core["cost"]) if archive.format == 1 else core["cost"])
         self.batcher.tokens = core["micro_batch_tokens"]
         for name, parameter in self.network.trainable.items():
             parameter.requires_grad_(name not in core["frozen"])
         for key, plugin in self._states.items():
             if key in plugins:
                 plugin.restore(archive, plugins[key], device, live)
-
-    def _restore_cost(self, cost: dict[str, Any], archive: Archive) -> None:
-        self.meter.restore(current_cost(cost) if archive.format == 1 else cost)
 
     def _pack_plugins(self, packer: Packer) -> tuple[dict[str, Any], list[str]]:
         states, problems, sizes = {}, [], self.state.state_bytes
@@ -151,10 +209,14 @@ class Checkpointer:
         return states, problems
 
     def _stop_if_asked(self) -> None:
-        self._saved_at = time.monotonic()
-        if number := int(self.network.ranks.max(self.stop.signal_number)):
-            lost = f"without a checkpoint of its latest work ({'; '.join(self._unsaved)})"
-            raise Interrupted(number, lost if self._unsaved else "at a checkpoint")
+        if not self._signal:
+            return
+        where = "at a checkpoint"
+        if self._unsaved:
+            where = f"without a checkpoint of its latest work ({'; '.join(self._unsaved)})"
+        elif self._is_behind:
+            where = "with this phase's work saved, but not the training before it, which was brief"
+        raise Interrupted(self._signal, where)
 
 
 def pack_weights(network: Network, packer: Packer) -> dict[str, str]:

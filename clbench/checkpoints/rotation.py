@@ -7,7 +7,8 @@ from pathlib import Path
 
 from torch import Tensor
 
-from clbench.checkpoints.serialization import Archive, NewerFormat, write_archive
+from clbench.checkpoints.large_tensors import LargeTensors
+from clbench.checkpoints.serialization import Archive, NewerFormat, large_marks, write_archive
 from clbench.core.errors import InputError, RunError, explain
 from clbench.core.files import replacing
 from clbench.model.ranks import Ranks
@@ -24,6 +25,7 @@ class Rotation:
         self.folder = folder
         self.name = name
         self.ranks = ranks
+        self.large = LargeTensors(folder / f"tensors-{name}-rank{ranks.rank}")
         self.number = 0
         """Of the archive that was last written or read; 0 if there is none."""
 
@@ -33,7 +35,7 @@ class Rotation:
             self.folder.mkdir(exist_ok=True)
             self._remove(lambda number: number > self.number)  # Damaged, or only some ranks'.
             with replacing(self._path(self.number + 1)) as scratch:
-                write_archive(scratch, packed, tensors)
+                write_archive(scratch, packed, tensors, self.large)
         except OSError as error:
             problem = explain(error)
         if problem := next(filter(None, self.ranks.gather(problem)), None):
@@ -54,7 +56,7 @@ class Rotation:
         for number in sorted(numbers, reverse=True):
             archive, problem = None, None
             try:
-                archive = Archive(self._path(number))
+                archive = Archive(self._path(number), self.large)
             except NewerFormat as error:
                 raise InputError(f"cannot resume from {self._path(number)}: {error}") from None
             except (OSError, ValueError) as error:
@@ -89,3 +91,4 @@ class Rotation:
     def _remove(self, chosen: Callable[[int], bool]) -> None:
         for number in filter(chosen, self._numbers()):
             self._path(number).unlink(missing_ok=True)
+        self.large.keep_only({mark for n in self._numbers() for mark in large_marks(self._path(n))})

@@ -1,10 +1,11 @@
-"""Nested Python values with tensors in them, in one checksummed safetensors file. No pickle."""
+"""Nested Python values with tensors in them, in checksummed safetensors files. No pickle."""
 
 import json
 import random
 import zlib
 from collections import Counter, OrderedDict, defaultdict, deque
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import fields
 from enum import Enum
 from itertools import count
@@ -15,9 +16,9 @@ from typing import Any
 import numpy as np
 import torch
 from safetensors import SafetensorError, safe_open
-from safetensors.torch import save_file
 from torch import Tensor
 
+from clbench.checkpoints.large_tensors import LargeTensors, save_tensors
 from clbench.checkpoints.objects import (
     attributes,
     class_address,
@@ -30,6 +31,7 @@ from clbench.model import vectors
 
 FORMAT = 2
 
+_LARGE = "large tensors"
 _NONE: Mapping[str, object] = MappingProxyType({})
 _SEQUENCES = {kind.__name__: kind for kind in (tuple, set, frozenset)}
 _MAPPINGS = {kind.__name__: kind for kind in (dict, OrderedDict, Counter)}
@@ -155,7 +157,8 @@ class Packer:
 class Archive:
     """An archive on disk, checked whole on opening. Raises ValueError if it is damaged."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, large: LargeTensors | None = None) -> None:
+        self._large = large
         try:
             self._file = safe_open(path, framework="pt", backend="pread")
             metadata = self._file.metadata() or {}
@@ -165,12 +168,17 @@ class Archive:
             if metadata["checksum"] != _checksum(self._file.keys(), self._file.get_tensor):
                 raise ValueError("its checksum does not match")
             self.packed = json.loads(bytes(vectors.raw_bytes(self._file.get_tensor("value"))))
+            self._marks: dict[str, str] = self.packed.get(_LARGE, {}) if large else {}
+            if large:
+                large.check(self._marks.values())
         except (SafetensorError, KeyError, RuntimeError) as error:
             raise ValueError(f"it cannot be read ({error})") from None
         self._loaded: dict[str, Any] = {}
 
     def tensor(self, key: str) -> Tensor:
         """One tensor as it was written, in host memory."""
+        if self._large and key in self._marks:
+            return self._large.read(self._marks[key])
         tensor: Tensor = self._file.get_tensor(key)
         return tensor
 
@@ -195,7 +203,7 @@ class Archive:
             return [inner(item) for item in packed]
         if not isinstance(packed, dict):
             return packed
-        ((tag, body),) = packed.items()
+        tag, body = next(iter(packed.items()))
         if tag in _SEQUENCES:
             return _SEQUENCES[tag](inner(body))
         if tag in _MAPPINGS:
@@ -234,8 +242,25 @@ class Archive:
         return self._loaded[entry["key"]]
 
 
-def write_archive(path: Path, packed: object, tensors: Mapping[str, Tensor]) -> None:
-    """Raises OSError if the disk is full."""
+def large_marks(path: Path) -> list[str]:
+    """The large tensors that an archive needs; none if it is damaged."""
+    with suppress(SafetensorError, OSError, ValueError):
+        return list(
+            json.loads((safe_open(path, framework="pt").metadata() or {}).get(_LARGE, "[]"))
+        )
+    return []
+
+
+def write_archive(
+    path: Path, packed: Any, tensors: Mapping[str, Tensor], large: LargeTensors | None = None
+) -> None:
+    """With `large`, `packed` is a dict, and the large tensors go there. Raises OSError."""
+    marks = large.write(tensors) if large else {}
+    if marks:
+        packed, tensors = (
+            packed | {_LARGE: marks},
+            {k: t for k, t in tensors.items() if k not in marks},
+        )
     stored = {"value": torch.frombuffer(bytearray(json.dumps(packed).encode()), dtype=torch.uint8)}
     storages = set()
     for key, tensor in tensors.items():
@@ -244,10 +269,7 @@ def write_archive(path: Path, packed: object, tensors: Mapping[str, Tensor]) -> 
         stored[key] = tensor.clone() if storage in storages else tensor  # safetensors' rule
         storages.add(storage)
     metadata = {"format": str(FORMAT), "checksum": _checksum(list(stored), stored.__getitem__)}
-    try:
-        save_file(stored, path, metadata)
-    except SafetensorError as error:
-        raise OSError(str(error)) from None
+    save_tensors(stored, path, metadata | {_LARGE: json.dumps(sorted(set(marks.values())))})
 
 
 def _checksum(keys: list[str], tensor_at: Callable[[str], Tensor]) -> str:

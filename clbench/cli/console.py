@@ -55,7 +55,8 @@ def notes_on_stderr() -> Iterator[None]:
     """Print what the library logs."""
     logger, handler = logging.getLogger("clbench"), _Notes()
     level, propagates = logger.level, logger.propagate
-    logger.addHandler(handler)
+    if not any(isinstance(other, _Notes) for other in logger.handlers):
+        logger.addHandler(handler)
     logger.setLevel(logging.INFO)
     logger.propagate = False
     try:

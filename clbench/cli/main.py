@@ -59,7 +59,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
             finally:
                 print(end="", flush=True)
         except (InputError, RunError) as error:
-            if isinstance(error, HookError):
+            if isinstance(error, HookError) and error.__cause__:
                 traceback.print_exception(error.__cause__)
             if is_leading_rank() or isinstance(error, RunError):
                 say(f"error: {error}", style="red")

@@ -19,6 +19,13 @@ _SECONDS_BEFORE_ESTIMATE = 120.0
 
 @contextmanager
 def showing_progress() -> Iterator[Progress]:
+    """With the library's notes, since a rank of --devices has no other part of the command."""
+    with console.notes_on_stderr(), _display() as progress:
+        yield progress
+
+
+@contextmanager
+def _display() -> Iterator[Progress]:
     if not console.is_leading_rank():
         yield Progress()
     elif not sys.stderr.isatty():

@@ -31,7 +31,10 @@ class Interrupted(KeyboardInterrupt):
 
     def __init__(self, signal_number: int, where: str = "") -> None:
         super().__init__(f"stopped{where and ' '}{where}; repeat the command to continue")
-        self.signal_number = signal_number
+        self.signal_number, self.where = signal_number, where
+
+    def __reduce__(self) -> tuple[type, tuple[int, str]]:
+        return Interrupted, (self.signal_number, self.where)
 
 
 def explain(error: OSError) -> str:

@@ -43,7 +43,14 @@ def current_protocol(protocol: Mapping[str, Any], version: int) -> dict[str, Any
     if version > 1:
         return dict(protocol)
     rules = str(protocol.get("grader_version")).partition("+")[0]
-    return {**protocol, "training_version": "1", "grader_version": rules}
+    # Its bf16 runs shared a table with the others, as rows of their own, and so they still do.
+    added = {
+        "training_version": "1",
+        "thinking": None,
+        "precision": "fp32",
+        "eval_precision": "fp32",
+    }
+    return {**protocol, **added, "grader_version": rules}
 
 
 def current_content(started: Mapping[str, Any]) -> dict[str, Any]:

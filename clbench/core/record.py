@@ -49,6 +49,10 @@ class Provenance(TypedDict):
     """Format 1's fingerprints, where they cover all of a plugin's code. Old runs join by them."""
     defaults: dict[str, str]
     """Where each default that is not clbench's own came from."""
+    thinking: NotRequired[str | None]
+    """`on` or `off`; None where that makes no difference."""
+    precision: NotRequired[str]
+    eval_precision: NotRequired[str]
     decoder: str
     """`packed` or `generate`."""
     hardware: dict[str, Any]

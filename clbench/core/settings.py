@@ -5,6 +5,8 @@ from typing import Literal
 
 from clbench.core.options import option
 
+Precision = Literal["fp32", "tf32", "bf16"]
+
 TINY = "tiny"
 TINY_DEFAULTS = {"lr": 1e-3, "epochs": 1, "batch_size": 16}
 
@@ -28,9 +30,11 @@ class Settings:
     beta2: float = option(0.98, "AdamW's second beta.", ge=0, lt=1)
     epsilon: float = option(1e-8, "AdamW's epsilon.", gt=0)
     clip: float = option(1.0, "Largest gradient norm; 0 turns clipping off.", ge=0)
-    precision: Literal["fp32", "bf16"] = option(
-        "fp32", "bf16 trains under autocast. Weights and evaluation stay fp32."
+    precision: Literal["fp32", "tf32", "bf16"] = option(
+        "fp32", "Of products in training and in plugins' gradients."
     )
+    eval_precision: Literal["fp32", "tf32", "bf16"] = option("fp32", "Of generation.")
+    packing: bool = option(True, "Lay sequences end to end. Turn off to read padded activations.")
     gradient_checkpointing: bool = option(False, "Recompute activations to save memory.")
     lora_rank: int = option(0, "Train LoRA adapters of this rank; 0 trains all weights.", ge=0)
     lora_alpha: float | None = option(None, "LoRA's alpha; twice the rank if not given.", gt=0)
@@ -42,6 +46,9 @@ class Settings:
     limit_train: int | None = option(None, "Training examples per level.", ge=1)
     limit_test: int | None = option(None, "Evaluated examples per level.", ge=1)
     prompt: str = option("{problem}", "The user message, with {problem} in it.")
+    thinking: Literal["auto", "on", "off"] = option(
+        "auto", "Whether the model thinks before it answers; auto is as the solutions do."
+    )
     max_length: int = option(2048, "Cut training examples at this many tokens.", ge=2)
     max_new_tokens: int = option(512, "Longest answer, in tokens.", ge=1)
     device: str = option("auto", "cpu, cuda, cuda:N or mps.")
@@ -49,11 +56,15 @@ class Settings:
 
 @dataclass(frozen=True, kw_only=True)
 class Operation:
-    """How a run is carried out. None of it changes the result, so it may differ on resuming."""
+    """How a run is carried out. All but `devices` may differ on resuming."""
 
     out: str | None = option(None, "The run's folder; one under ./runs if not given.")
     cache: bool = option(True, "Reuse work that earlier runs did.")
-    checkpoint_seconds: float = option(600.0, "Time between checkpoints within a level.", ge=0)
+    devices: int | None = option(None, "Shard the run over this many GPUs, or CPU processes.", ge=1)
+    gpu_memory: float | None = option(None, "For a dry run: assume CUDA cards of so many GB.", gt=0)
+    checkpoint_seconds: float | None = option(
+        None, "Time between checkpoints; if not given, 600, or more if they are costly.", ge=0
+    )
     save: Literal["final", "levels", "none"] = option("final", "Which models to keep.")
     offload_buffers: bool = option(False, "Keep plugin buffers in host memory.")
     memory_check: bool = option(True, "Refuse a run that is estimated not to fit.")

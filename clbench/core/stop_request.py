@@ -9,7 +9,8 @@ from typing import Any, Self
 class StopRequest:
     """`signal_number` is 0 until a signal comes. A second Ctrl-C stops the run at once."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, quiet: bool = False) -> None:
+        self.quiet = quiet or os.environ.get("RANK", "0") != "0"
         self.signal_number = 0
         self._previous: dict[int, Any] = {}
 
@@ -26,6 +27,6 @@ class StopRequest:
     def _receive(self, number: int, frame: object) -> None:
         if self.signal_number and number == signal.SIGINT:
             raise KeyboardInterrupt
-        if not self.signal_number:
+        if not self.signal_number and not self.quiet:
             os.write(2, b"\nstopping at the next checkpoint; Ctrl-C stops at once\n")
         self.signal_number = number

@@ -17,7 +17,7 @@ from clbench.model.gradients import (
     gradients_set_aside,
 )
 from clbench.model.kernels import chunked_loss, packed_attention
-from clbench.model.network import Network
+from clbench.model.network import Network, graph_bytes
 from clbench.model.tokenization import TokenRow
 from clbench.model.vectors import Vector, local
 
@@ -45,7 +45,17 @@ def fisher(
         state.update(done=0, total=vectors.zeros_like(network.trainable))
     total: Vector = state["total"]
     side_by_side = SIDE_BY_SIDE_ELEMENTS // sum(p.numel() for p in total.values())
-    can_map = network.packed and not network.sharded and label_seed is None
+    routes = hasattr(network.model.config.get_text_config(), "num_experts_per_tok")
+    can_map = network.packed and not (network.sharded or routes or network.autocasts)
+    can_map &= label_seed is None
+    longest = max(len(row.ids) for row in rows)
+    config, widest = (
+        network.model.config.get_text_config(),
+        min(batcher.tokens, side_by_side * longest),
+    )
+    can_map &= (
+        graph_bytes(config, max(widest, longest), longest) <= network.room.for_double_backward
+    )
     if batch_size == 1:
         rows = sorted(rows, key=lambda row: len(row.ids))
     while (done := state["done"]) < len(rows):
@@ -120,9 +130,9 @@ class _OneExample(nn.Module):
         self.model = model
 
     def forward(self, ids: Tensor, weights: Tensor) -> Tensor:
-        def attend(layer: int, q: Tensor, k: Tensor, v: Tensor, scale: float | None) -> Tensor:
+        def attend(layer: packed_attention.Layer, q: Tensor, k: Tensor, v: Tensor) -> Tensor:
             q, k, v = (tensor.transpose(0, 1)[None] for tensor in (q, k, v))
-            return packed_attention.smooth_attention(q, k, v, scale)[0].transpose(0, 1)
+            return packed_attention.smooth_attention(q, k, v, layer)[0].transpose(0, 1)
 
         positions = torch.arange(len(ids) - 1, device=ids.device)
         hidden = packed_attention.hidden_states(self.model, ids[:-1], positions, attend)

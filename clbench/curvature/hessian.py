@@ -1,5 +1,7 @@
 """Hessian-vector products, and each example's gradient along a direction."""
 
+import gc
+import logging
 import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -13,12 +15,14 @@ from clbench.model import devices, fsdp, vectors
 from clbench.model.gradients import (
     Average,
     MicroBatcher,
+    backward,
+    current_gradients,
     gradient,
     gradients_set_aside,
     row_weights,
 )
 from clbench.model.kernels import chunked_loss
-from clbench.model.network import activations_per_layer
+from clbench.model.network import graph_bytes
 from clbench.model.tokenization import TokenRow
 from clbench.model.vectors import Vector, local
 
@@ -29,18 +33,20 @@ DIFFERENCE_STEP = 5e-5
 # 0.15%, five times it by 4%, and fifty times it by 94%.
 LONGEST_STEP = 2e-3
 
+log = logging.getLogger("clbench")
+
 
 def hessian_vector_product(
     batcher: MicroBatcher, rows: Sequence[TokenRow], vector: Mapping[str, Tensor], average: Average
 ) -> Vector:
     """H v, where H is the loss's Hessian in the parameters that `vector` names."""
-    # FSDP has no double backward.
-    if not batcher.network.sharded and _graph_fits(batcher, rows):
+    if _graph_fits(batcher, rows):
         try:
-            return batcher.retrying(rows, lambda: _double_backward(batcher, rows, vector, average))
-        except RuntimeError as error:
-            if not _lacks_derivative(error):
+            return _double_backward(batcher, rows, vector, average)
+        except (RuntimeError, MemoryError) as error:
+            if not _falls_back(error):
                 raise
+        gc.collect()
     return finite_difference_product(batcher, rows, vector, average)
 
 
@@ -56,12 +62,20 @@ def finite_difference_product(
     size = max(vectors.norm(weights, network.ranks), 1.0)
     step = min(DIFFERENCE_STEP * size, LONGEST_STEP) / length
 
-    def gradient_at(offset: float) -> Vector:
-        with network.using({n: w.add(vector[n], alpha=offset) for n, w in weights.items()}):
-            return gradient(batcher, rows, average)
+    del weights
+    each = row_weights(rows, average)
 
-    ahead, behind = gradient_at(step), gradient_at(-step)
-    return {name: ahead[name].sub_(behind[name]).div_(2 * step) for name in vector}
+    def difference() -> Vector:
+        """The second gradient is taken off the first as it appears, which spares a vector."""
+        with gradients_set_aside(network), network.changing(vector) as (put, kept):
+            for sign in (1, -1):
+                for name, weight in kept.items():
+                    put(name, weight.add(local(vector[name]), alpha=sign * step))
+                backward(batcher, rows, [sign * weight for weight in each], accumulate=True)
+            found = current_gradients(network)
+        return {name: found[name].div_(2 * step) for name in vector}
+
+    return batcher.retrying(rows, difference)
 
 
 def directional_derivatives(
@@ -70,34 +84,26 @@ def directional_derivatives(
     """grad L(row) . direction for each row, where L is the row's token-mean loss."""
     if not batcher.network.sharded:
         try:
-            return batcher.retrying(rows, lambda: _forward_mode(batcher, rows, direction))
-        except RuntimeError as error:
-            if not _lacks_derivative(error):
+            return _forward_mode(batcher, rows, direction)
+        except (RuntimeError, MemoryError) as error:
+            if not _falls_back(error):
                 raise
+        gc.collect()
         ranks = batcher.network.ranks
         return [vectors.dot(gradient(batcher, [row]), direction, ranks) for row in rows]
-    count = batcher.network.ranks.count
-    groups = (rows[start : start + count] for start in range(0, len(rows), count))
-    return [score for group in groups for score in _one_per_rank(batcher, group, direction)]
-
-
-def graph_bytes(config: Any, tokens: int, longest: int) -> int:
-    """A double backward keeps about three of each activation, attention weight and logit."""
-    per_layer = activations_per_layer(config) + getattr(config, "num_attention_heads", 1) * longest
-    per_token = getattr(config, "num_hidden_layers", 1) * per_layer + config.vocab_size
-    return int(3 * 4 * tokens * per_token)
-
-
-def graph_room(device: torch.device) -> int:
-    """A CPU gets less: its heap grows to twice a large graph, and running out kills the process."""
-    return devices.total_memory(device) // (6 if device.type == "cpu" else 3)
+    network = batcher.network
+    # Gathered once for all rows. It takes no more than evaluation, which gathers the model.
+    whole = {name: vectors.whole(tensor) for name, tensor in direction.items()}
+    starts = range(0, len(rows), network.ranks.count)
+    groups = (rows[start : start + network.ranks.count] for start in starts)
+    return [score for group in groups for score in _one_per_rank(batcher, group, whole)]
 
 
 def _graph_fits(batcher: MicroBatcher, rows: Sequence[TokenRow]) -> bool:
     network, lengths = batcher.network, [len(row.ids) for row in rows]
     tokens = max(min(sum(lengths), batcher.tokens), *lengths)
     size = graph_bytes(network.model.config.get_text_config(), tokens, max(lengths))
-    return size <= graph_room(network.device)
+    return size <= network.room.for_double_backward
 
 
 @torch.enable_grad()
@@ -161,13 +167,18 @@ def _one_per_rank(
 
     def multiply(name: str, parameter: Any) -> None:
         if name in direction:
-            products.append((parameter.grad * vectors.whole(direction[name])).sum())
+            products.append((parameter.grad * direction[name]).sum())
+        parameter.grad = None  # So FSDP has nothing to send or keep.
 
     with gradients_set_aside(network), fsdp.visiting_gradients(network, multiply):
         example_loss(network, rows).backward()
     return network.ranks.gather(torch.stack(products).cpu().double().sum().item())[: len(rows)]
 
 
-def _lacks_derivative(error: RuntimeError) -> bool:
-    signs = ("not implemented", "does not support it", "once_differentiable", "jvp")
+def _falls_back(error: BaseException) -> bool:
+    """Whether ordinary backward passes may do where this way failed."""
+    if devices.is_out_of_memory(error):
+        log.warning("out of memory in curvature work; using ordinary backward passes for this part")
+        return True
+    signs = ("not implemented", "does not support it", "once_differentiable", "jvp", "forward AD")
     return isinstance(error, NotImplementedError) or any(sign in str(error) for sign in signs)

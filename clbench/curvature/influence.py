@@ -6,6 +6,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import torch
+
 from clbench.core.curriculum import Example
 from clbench.core.errors import Diverged
 from clbench.core.hashing import derive_seed
@@ -47,6 +49,7 @@ class InfluenceScorer:
     journal: Journal
     progress: Progress
     label: str
+    buffer_device: torch.device | None = None
 
     def direction(
         self, samples: int, depth: int, damping: float, scale: float | None, hvp_batch: int
@@ -58,7 +61,10 @@ class InfluenceScorer:
         if "v" not in state:
             self.progress.start(f"{self.label}: mean gradient", 1)
             mean = gradient(self.batcher, self._sample(samples, "mean"), "examples")
-            state.update(v={name: mean[name] for name in self.names}, lissa={})
+            # LiSSA only reads v once a step, so it can wait in host memory.
+            home = (self.buffer_device if depth else None) or self.batcher.network.device
+            state.update(v={name: mean[name].to(home) for name in self.names}, lissa={})
+            del mean
             self._advance(1)
         if depth > 0:
 

@@ -67,7 +67,7 @@ class Lissa:
         """Run to `depth`. If it diverges, return the curvature that it met instead of None."""
         state = self.state
         if state["step"] == 0:
-            state["h"] = vectors.copy(v)
+            state["h"] = vectors.copy(v, self.ranks.device)
         h, keep, v_norm = state["h"], 1 - state["damping"], vectors.norm(v, self.ranks)
         h_norm = vectors.norm(h, self.ranks)
         while state["step"] < depth and v_norm != 0:
@@ -75,7 +75,9 @@ class Lissa:
             curvature = vectors.norm(product, self.ranks) / (h_norm or 1.0)
             for name, tensor in h.items():
                 step = local(product.pop(name))
-                local(tensor).mul_(keep).add_(local(v[name])).sub_(step, alpha=1 / state["scale"])
+                local(tensor).mul_(keep).add_(local(v[name]).to(step.device)).sub_(
+                    step, alpha=1 / state["scale"]
+                )
             state["step"] += 1
             # With 0 <= H <= scale, h is a sum of terms that shrink at least as fast as keep ** i.
             bound = v_norm * sum(keep**i for i in range(state["step"] + 1))
@@ -89,12 +91,14 @@ class Lissa:
         """Power iteration on one mini-batch."""
         state = self.state
         if "power_step" not in state:
-            state.update(power_step=0, h=vectors.copy(start))
+            state.update(power_step=0, h=vectors.copy(start, self.ranks.device))
         while state["power_step"] < POWER_STEPS:
             length = vectors.norm(state["h"], self.ranks) or 1.0
             for tensor in state["h"].values():
                 local(tensor).div_(length)
-            state["h"] = vectors.copy(self.product(state["h"], 0))
+            product = self.product(state["h"], 0)
+            for name, tensor in state["h"].items():
+                local(tensor).copy_(local(product.pop(name)))
             state["power_step"] += 1
             self.report()
         return vectors.norm(state.pop("h"), self.ranks)

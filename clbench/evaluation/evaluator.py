@@ -10,11 +10,11 @@ from clbench.core.curriculum import Example, Scoring
 from clbench.core.hashing import digest
 from clbench.core.journal import Journal
 from clbench.core.progress import Progress
+from clbench.core.settings import Precision
 from clbench.core.tally import Graded
 from clbench.generation.chunks import answer
 from clbench.generation.request import Request
 from clbench.grading import GRADER_VERSION, Grader
-from clbench.model import vectors
 from clbench.model.cost_meter import UNCHARGED, Meter
 from clbench.model.loading import context_length, stop_tokens
 from clbench.model.network import Network
@@ -28,7 +28,7 @@ class Evaluation(NamedTuple):
     tokens: list[list[int]]
     """Of the outputs, one set after another. They are the next evaluation's drafts."""
     weights: str
-    """The fingerprint of the weights that wrote them."""
+    """The checksum of the weights that wrote them."""
 
 
 class Evaluator:
@@ -45,6 +45,7 @@ class Evaluator:
         *,
         max_new_tokens: int,
         scoring: Scoring = "math",
+        precision: Precision = "fp32",
         cache: Cache | None = None,
         journal: Journal | None = None,
         progress: Progress | None = None,
@@ -53,7 +54,7 @@ class Evaluator:
         self.network, self.encoder, self.sets = network, encoder, sets
         self.cache, self.journal = cache or Cache(), journal or Journal()
         self.progress, self.meter = progress or Progress(), meter or Meter(network)
-        self.grader = Grader(scoring)
+        self.grader, self.precision = Grader(scoring), precision
         self.items = list(chain(*sets.values()))
         self.stops = stop_tokens(network.model, encoder)
         self.prompts = encoder.prompts(self.items)
@@ -64,7 +65,7 @@ class Evaluator:
         self, previous: Evaluation | None = None, *, label: str = "model", place: object = None
     ) -> Evaluation:
         """Decode greedily with the present weights. `place` names this work in the journal."""
-        weights = digest(self.network.ranks.gather(vectors.fingerprint(self.network.weights)))
+        weights = digest(self.network.ranks.gather(self.network.checksum()))
         with self.meter.charging("evaluate"):
             if previous and previous.weights == weights:
                 return previous
@@ -75,7 +76,9 @@ class Evaluator:
     def sample(self, temperature: float) -> GradedSets:
         """One answer to each item, drawn from torch's global generator."""
         requests = list(map(Request, self.prompts, self.budgets))
-        tokens = answer(self.network, requests, self.stops, temperature=temperature)
+        tokens = answer(
+            self.network, requests, self.stops, temperature=temperature, precision=self.precision
+        )
         return self._grade(self._read(tokens), [], "samples")
 
     def to_json(self, graded: GradedSets) -> str:
@@ -93,7 +96,16 @@ class Evaluator:
     ) -> list[list[int]]:
         ranks = self.network.ranks
         # Drafts are part of the key because they decide the batches, and so the rounding.
-        key = "answers", weights, self.prompts, self.budgets, sorted(self.stops), drafts
+        key = (
+            "answers",
+            weights,
+            self.prompts,
+            self.budgets,
+            sorted(self.stops),
+            drafts,
+            self.precision,
+            self.network.packed,
+        )
         if place is None:
             place = weights
         # A resumed run may have paid for this evaluation already, and must not be charged again.
@@ -109,7 +121,15 @@ class Evaluator:
         requests = list(map(Request, self.prompts, self.budgets, guesses))
         self.progress.start(f"{label}: evaluating", len(requests))
         began = timing.setdefault("began", self.meter.spent("evaluate"))
-        outputs = answer(self.network, requests, self.stops, self.journal, self.progress, place)
+        outputs = answer(
+            self.network,
+            requests,
+            self.stops,
+            self.journal,
+            self.progress,
+            place,
+            precision=self.precision,
+        )
         seconds = timing.setdefault("took", self.meter.spent("evaluate") - began)
         if ranks.leads:
             with self.meter.charging(UNCHARGED):

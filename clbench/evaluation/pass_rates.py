@@ -7,6 +7,7 @@ from clbench.core.curriculum import Example, Scoring
 from clbench.core.errors import InputError
 from clbench.evaluation.evaluator import Evaluator
 from clbench.model import devices
+from clbench.model.chat_form import thinking_of
 from clbench.model.loading import ModelSource, context_length
 from clbench.model.network import Network
 from clbench.model.ranks import Ranks
@@ -33,14 +34,14 @@ def pass_rates(
     target = devices.choose_device(device)
     source = ModelSource(model, trust_remote_code=trust_remote_code)
     context = context_length(source.config()) or 1 << 30
-    encoder = Encoder(source.tokenizer(), prompt)
+    encoder = Encoder(source.tokenizer(), prompt, thinking=thinking_of(examples))
     for example, ids in zip(examples, encoder.prompts(examples), strict=True):
         if len(ids) >= context:
             place = example.origin or "a problem"
             raise InputError(
                 f"{place} has {len(ids)} tokens, and the model reads at most {context}"
             )
-    network = Network(source.model(), Ranks(target))
+    network = Network(source.model(target), Ranks(target), longest=context)
     evaluator = Evaluator(
         network, encoder, {"": examples}, max_new_tokens=max_new_tokens, scoring=scoring
     )

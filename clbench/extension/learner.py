@@ -21,6 +21,7 @@ from clbench.curvature.hessian import hessian_vector_product
 from clbench.curvature.influence import Influence, InfluenceScorer
 from clbench.model import lora, vectors
 from clbench.model.gradients import Average, MicroBatcher, Term, current_gradients, gradient
+from clbench.model.kernels.fused import Fused, grouped_names
 from clbench.model.optimizer import StepScale
 from clbench.model.tokenization import Encoder, TokenRow
 from clbench.model.vectors import Tensors, Vector
@@ -114,6 +115,23 @@ class Learner:
                     if home.device != tensor.device:
                         vectors.local(home).copy_(vectors.local(tensor))
 
+    def elementwise(self, *given: Mapping[str, Tensor]) -> Iterator[tuple[Fused, ...]]:
+        """Like `each`, for elementwise arithmetic only, which it does on many tensors at once.
+
+        Buffers in host memory are copied back only if they were changed.
+        """
+        device = self._network.device
+        for names in grouped_names(given[0], device):
+            kept = [[vectors.local(vector[name]) for name in names] for vector in given]
+            visiting = tuple(Fused([tensor.to(device) for tensor in part]) for part in kept)
+            try:
+                yield visiting
+            finally:
+                for homes, visitor in zip(kept, visiting, strict=True):
+                    for home, tensor in zip(homes, visitor.tensors, strict=True):
+                        if visitor.written and home is not tensor:
+                            home.copy_(tensor)
+
     def dot(self, a: Mapping[str, Tensor], b: Mapping[str, Tensor]) -> float:
         return vectors.dot(a, b, self._network.ranks)
 
@@ -173,7 +191,8 @@ class Learner:
         """H v for the loss that `gradient` differentiates, in the parameters that v names."""
         on_device = {name: t.detach().to(self._network.device) for name, t in vector.items()}
         batcher = self._workspace.batcher
-        return hessian_vector_product(batcher, self._rows(examples), on_device, average)
+        with self._network.at("fp32"):
+            return hessian_vector_product(batcher, self._rows(examples), on_device, average)
 
     def influence(
         self,
@@ -208,11 +227,15 @@ class Learner:
             journal=workspace.journal,
             progress=workspace.progress,
             label=self._label,
+            buffer_device=workspace.buffer_device,
         )
-        scorer.direction(samples, depth, damping, scale, hvp_batch)
+        # A score is a small sum of large terms, and a difference of gradients needs their digits.
+        with self._network.at("fp32"):
+            scorer.direction(samples, depth, damping, scale, hvp_batch)
+            scores = scorer.scores()
         return Influence(
             examples=examples,
-            scores=scorer.scores(),
+            scores=scores,
             scale=state["lissa"].get("scale"),
             damping=state["lissa"].get("damping"),
             retries=state["lissa"].get("retries", 0),

@@ -17,7 +17,14 @@ from clbench.extension.live_code import LiveCode
 from clbench.extension.registry import Component
 from clbench.extension.user_files import beside, file_of
 
-DECLARATIONS = ("version", "observer", "idle_on_first_level", "buffers", "buffers_between_levels")
+DECLARATIONS = (
+    "version",
+    "observer",
+    "idle_on_first_level",
+    "buffers",
+    "working_buffers",
+    "buffers_between_levels",
+)
 """Attributes by which a plugin tells the core about itself."""
 RELEASED_CODE_FILE = Path(__file__).with_name("released_code.json")
 

@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Callable, Collection, Sequence
-from contextlib import ExitStack
 from typing import Any
 
 import torch
@@ -10,28 +9,32 @@ import torch
 from clbench.core.errors import RunError
 from clbench.core.journal import Journal
 from clbench.core.progress import Progress
+from clbench.core.settings import Precision
+from clbench.generation.fixed_shapes import CudaGraphs, FixedShapeDecoder
 from clbench.generation.request import Request
 from clbench.generation.rolling_batch import Decoder, cache_bytes_per_token
 from clbench.generation.transformers_backend import generate
-from clbench.model import devices, fsdp
-from clbench.model.kernels.cpu_matmul import prepacked
+from clbench.model import devices
 from clbench.model.network import Network
+from clbench.model.room import Room
 
 MOST_SLOTS = 1024
-HOST_CACHE_BYTES = 1 << 30
 CHUNK_IN_BATCHES = 8
+FIRST_ROUND_TOKENS = 256
+FIXED_SHAPES_ON = ("cuda",)
 
 log = logging.getLogger("clbench")
 
 
-def cache_budget(device: torch.device) -> int:
-    """Bytes for the attention cache. Never taken from free memory, which varies between runs."""
-    return devices.total_memory(device) // 5 if device.type == "cuda" else HOST_CACHE_BYTES
+def cache_tokens(config: Any, room: Room, precision: Precision) -> int:
+    """How many tokens' keys and values may be held at once."""
+    return room.for_attention_cache // (
+        cache_bytes_per_token(config) // (2 if precision == "bf16" else 1)
+    )
 
 
-def count_slots(config: Any, device: torch.device, longest: int) -> int:
-    fitting = cache_budget(device) // (cache_bytes_per_token(config) * longest)
-    return max(min(fitting, MOST_SLOTS), 1)
+def count_slots(tokens: int, longest: int) -> int:
+    return max(min(tokens // longest, MOST_SLOTS), 1)
 
 
 def answer(
@@ -41,7 +44,9 @@ def answer(
     journal: Journal | None = None,
     progress: Progress | None = None,
     place: object = None,
+    *,
     temperature: float = 0.0,
+    precision: Precision = "fp32",
 ) -> list[list[int]]:
     """Outputs in the order of `requests`: greedy, or drawn from torch's global generator.
 
@@ -49,8 +54,8 @@ def answer(
     batches as an unbroken one, and rounds alike.
     """
     journal, progress, ranks = journal or Journal(), progress or Progress(), network.ranks
-    longest = max(len(request.prompt) + request.budget for request in requests)
-    slots = count_slots(network.model.config, network.device, longest)
+    tokens = cache_tokens(network.model.config, network.room, precision)
+    slots = count_slots(tokens, max(len(request.prompt) + request.budget for request in requests))
     order = sorted(range(len(requests)), key=lambda i: -len(requests[i].prompt))
     done: list[list[int]] = journal.entry("answers", place).setdefault("outputs", [])
     progress.advance(len(done))
@@ -60,36 +65,77 @@ def answer(
         if not network.sharded:  # Ranks take different numbers of steps.
             journal.tick()
 
-    with ExitStack() as stack:
-        stack.enter_context(fsdp.gathered(network) if network.sharded else prepacked(network))
+    def decode(mine: Sequence[Request], slots: int) -> list[list[int]]:
+        if temperature or not network.packed:
+            return generate(network.model, mine, stops, slots, on_step, temperature)
+        if network.device.type in FIXED_SHAPES_ON:
+            return _in_rounds(network, mine, stops, tokens * slots // usual_slots, on_step)
+        return Decoder(network.model, stops, slots, on_step).decode(mine)
+
+    usual_slots, size = slots, MOST_SLOTS if network.device.type in FIXED_SHAPES_ON else slots
+    # No two writes meet, so the ordinary kernels are repeatable.
+    with network.generating(precision), devices.ordinary_kernels():
         while len(done) < len(order):
-            chunk = order[len(done) : len(done) + CHUNK_IN_BATCHES * slots * ranks.count]
+            chunk = order[len(done) : len(done) + CHUNK_IN_BATCHES * size * ranks.count]
             mine = [requests[i] for i in ranks.share(chunk)]
-            done += ranks.merge(_decode(network, mine, stops, slots, on_step, temperature))
+            done += ranks.merge(_within_memory(decode, mine, slots, network.device))
             journal.tick()
     return [output for _, output in sorted(zip(order, done, strict=True))]
 
 
-def _decode(
+def _in_rounds(
     network: Network,
     requests: Sequence[Request],
     stops: Collection[int],
-    slots: int,
+    tokens: int,
     on_step: Callable[[int], None],
-    temperature: float,
+) -> list[list[int]]:
+    """Size the cache for the usual answer, and not for the longest that is allowed.
+
+    An answer that outgrows its slot goes on in the next round, in a slot of twice the length.
+    """
+    outputs: list[list[int]] = [[] for _ in requests]
+    waiting, length = list(range(len(requests))), 0
+    while waiting:
+        texts = [[*requests[i].prompt, *outputs[i]] for i in waiting]
+        full = max(len(requests[i].prompt) + requests[i].budget for i in waiting)
+        usual = sorted(map(len, texts))[len(texts) * 9 // 10] + FIRST_ROUND_TOKENS
+        length = min(max(2 * length, usual, tokens // min(len(waiting), MOST_SLOTS)), full)
+        now = {i: text for i, text in zip(waiting, texts, strict=True) if len(text) < length}
+        decoder = FixedShapeDecoder(
+            network.model, stops, count_slots(tokens, length), lambda _: on_step(0)
+        )
+        if network.device.type == "cuda" and not network.sharded:
+            decoder.record = CudaGraphs()
+        shortened = [
+            Request(
+                text,
+                min(requests[i].budget - len(outputs[i]), length - len(text)),
+                requests[i].draft[len(outputs[i]) :],
+            )
+            for i, text in now.items()
+        ]
+        for index, more in zip(now, decoder.decode(shortened), strict=True):
+            outputs[index] += more
+        ended = {i for i in now if outputs[i][-1] in stops or len(outputs[i]) == requests[i].budget}
+        waiting = [index for index in waiting if index not in ended]
+        on_step(len(ended))
+    return outputs
+
+
+def _within_memory(
+    decode: Callable[[Sequence[Request], int], list[list[int]]],
+    requests: Sequence[Request],
+    slots: int,
+    device: torch.device,
 ) -> list[list[int]]:
     while True:
         try:
-            if network.packed and not temperature:
-                with devices.ordinary_kernels():  # No two writes meet, so any order is repeatable.
-                    return Decoder(network.model, stops, slots, on_step).decode(requests)
-            return generate(network.model, requests, stops, slots, on_step, temperature)
+            return decode(requests, slots)
         except (RuntimeError, MemoryError) as error:
             if not devices.is_out_of_memory(error):
                 raise
         slots = min(slots, len(requests)) // 2
         if not slots:
-            raise RunError(
-                f"{network.device} is out of memory for one answer; lower --max-new-tokens"
-            )
+            raise RunError(f"{device} is out of memory for one answer; lower --max-new-tokens")
         log.warning("out of memory; decoding %d answers at a time", slots)

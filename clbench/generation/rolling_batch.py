@@ -14,6 +14,7 @@ from torch.nn.functional import scaled_dot_product_attention
 
 from clbench.generation.request import Request
 from clbench.model.kernels import chunked_loss, packed_attention
+from clbench.model.kernels.packed_attention import Layer
 
 PREFILL_TOKENS = 2048
 SHORTEST_DRAFT = 4
@@ -40,13 +41,15 @@ class _KeyValues:
 
     def move(self, sources: list[int], targets: list[int], length: int) -> None:
         if self.store is not None and sources:
-            source, target = torch.tensor([sources, targets], device=self.store.device)
+            source, target = torch.tensor([sources, targets]).to(
+                self.store.device, non_blocking=True
+            )
             for layer in self.store[..., :length, :]:
                 layer[:, target] = layer[:, source]
 
 
 class Decoder:
-    """Decodes for models that `packed_attention.can_pack` accepts."""
+    """Decodes for models that can be packed."""
 
     def __init__(
         self,
@@ -74,7 +77,10 @@ class Decoder:
         waiting = deque(sorted(sequences, key=lambda s: -len(s.request.prompt)))
         slots = min(self.slots, len(sequences))
         longest = max(len(request.prompt) + request.budget for request in requests)
-        self._cache = _KeyValues(slots, longest, self.model.config.num_hidden_layers)
+        self._cache = _KeyValues(
+            *self._cache_shape(slots, longest),
+            self.model.config.get_text_config().num_hidden_layers,
+        )
         self._running: list[_Sequence] = []
         self._draft_limit = max(request.budget for request in requests)
         try:
@@ -90,12 +96,15 @@ class Decoder:
             del self._cache
         return [sequence.output for sequence in sequences]
 
+    def _cache_shape(self, slots: int, longest: int) -> tuple[int, int]:
+        return slots, longest
+
     def _admit(self, waiting: deque[_Sequence], room: int) -> None:
         """Read prompts and drafts in one pass, and keep what greedy decoding would have written."""
         admitted: list[_Sequence] = []
         inputs: list[list[int]] = []
         tokens = 0
-        while waiting and len(admitted) < room and tokens < PREFILL_TOKENS:
+        while waiting and len(admitted) < room and tokens < self._prefill_tokens():
             admitted.append(waiting.popleft())
             request = admitted[-1].request
             draft = request.draft[: min(self._draft_limit, request.budget - 1)]
@@ -107,14 +116,16 @@ class Decoder:
         batch = packed_attention.Packing(inputs, starts, self.device)
         slots = slice(len(self._running), len(self._running) + len(admitted))
 
-        def attend(layer: int, q: Tensor, k: Tensor, v: Tensor, scale: float | None) -> Tensor:
+        def attend(layer: Layer, q: Tensor, k: Tensor, v: Tensor) -> Tensor:
             q, k, v = batch.spread(q), batch.spread(k), batch.spread(v)
-            for store, new in zip(self._cache.layer(layer, k), (k, v), strict=True):
+            for store, new in zip(self._cache.layer(layer.number, k), (k, v), strict=True):
                 store[slots, :, : new.shape[2]] = new
-            return batch.collect(packed_attention.fast_attention(q, k, v, scale))
+            return batch.collect(packed_attention.fast_attention(q, k, v, layer))
 
         hidden = packed_attention.hidden_states(self.model, batch.ids, batch.positions, attend)
-        best = chunked_loss.best_tokens(self.model.get_output_embeddings(), hidden[batch.wanted])
+        best = chunked_loss.best_tokens(
+            self.model.get_output_embeddings(), hidden[batch.wanted]
+        ).tolist()
         drafted = accepted = offset = 0
         for sequence, ids, start in zip(admitted, inputs, starts, strict=True):
             draft = ids[start + 1 :]
@@ -130,6 +141,9 @@ class Decoder:
         self._running += admitted
         self._adapt_drafts(drafted, accepted)
 
+    def _prefill_tokens(self) -> int:
+        return PREFILL_TOKENS
+
     def _adapt_drafts(self, drafted: int, accepted: int) -> None:
         """Checking a token costs about a third of decoding it, so shorten drafts below that."""
         self.drafted += drafted
@@ -141,32 +155,42 @@ class Decoder:
 
     def _step(self) -> None:
         """Give every running sequence one more token."""
-        count = len(self._running)
         places = [len(s.request.prompt) + len(s.output) - 1 for s in self._running]
-        length = max(places) + 1
         ids = torch.tensor([s.output[-1] for s in self._running], device=self.device)
-        positions = torch.tensor(places, device=self.device)
-        slots = torch.arange(count, device=self.device)
-        # Beyond a sequence's own position lie rejected draft tokens and earlier tenants.
-        visible = (torch.arange(length, device=self.device) <= positions[:, None])[:, None, None]
-        mask = torch.where(visible, 0.0, -torch.inf).to(self.dtype)
-
-        def attend(layer: int, q: Tensor, k: Tensor, v: Tensor, scale: float | None) -> Tensor:
-            keys, values = self._cache.layer(layer, k)
-            keys[slots, :, positions], values[slots, :, positions] = k, v
-            grouped = q.unflatten(1, (k.shape[1], -1))  # Heads that share a key act as its queries.
-            keys, values = keys[:count, :, :length], values[:count, :, :length]
-            if packed_attention.is_short(keys):
-                scores = (grouped * (scale or q.shape[-1] ** -0.5)) @ keys.mT
-                output: Tensor = scores.add_(mask).softmax(-1) @ values
-            else:
-                output = scaled_dot_product_attention(grouped, keys, values, mask, scale=scale)
-            return output.flatten(1, 2)
-
-        hidden = packed_attention.hidden_states(self.model, ids, positions, attend)
-        best = chunked_loss.best_tokens(self.model.get_output_embeddings(), hidden)
+        hidden = self._read(ids, torch.tensor(places, device=self.device), max(places) + 1)
+        best = chunked_loss.best_tokens(self.model.get_output_embeddings(), hidden).tolist()
         for sequence, token in zip(self._running, best, strict=True):
             sequence.output.append(token)
+
+    def _read(self, ids: Tensor, positions: Tensor, length: int) -> Tensor:
+        """Pass one token for each of the first slots, which hold at most `length` tokens then."""
+        count = len(ids)
+        slots = torch.arange(count, device=self.device)
+        behind = (positions[:, None] - torch.arange(length, device=self.device))[:, None, None]
+        masks: dict[int | None, Tensor] = {}
+
+        def attend(layer: Layer, q: Tensor, k: Tensor, v: Tensor) -> Tensor:
+            if layer.window not in masks:
+                # Beyond a sequence's own position lie rejected draft tokens and earlier tenants.
+                visible = (behind >= 0) & (behind < (layer.window or length))
+                masks[layer.window] = torch.where(visible, 0.0, -torch.inf).to(self.dtype)
+            keys, values = self._cache.layer(layer.number, k)
+            keys[slots, :, positions], values[slots, :, positions] = k, v
+            grouped = q.unflatten(1, (k.shape[1], -1))  # Heads that share a key act as its queries.
+            keys, values, mask = (
+                keys[:count, :, :length],
+                values[:count, :, :length],
+                masks[layer.window],
+            )
+            if packed_attention.is_short(keys):
+                output: Tensor = ((grouped * layer.scale) @ keys.mT).add_(mask).softmax(-1) @ values
+            else:
+                output = scaled_dot_product_attention(
+                    grouped, keys, values, mask, scale=layer.scale
+                )
+            return output.flatten(1, 2)
+
+        return packed_attention.hidden_states(self.model, ids, positions, attend)
 
     def _retire(self) -> None:
         """Drop finished sequences, and move the last running ones into their slots."""

@@ -23,8 +23,7 @@ def generate(
     temperature: float = 0.0,
 ) -> list[list[int]]:
     """Outputs like `Decoder.decode`'s. Drafts are not used."""
-    # A recurrent model would read left padding as text.
-    pads = not getattr(model, "_is_stateful", False)
+    pads = _ignores_padding(model)
 
     def kind(index: int) -> tuple[int, int]:
         return requests[index].budget, 0 if pads else len(requests[index].prompt)
@@ -42,6 +41,17 @@ def generate(
                 outputs[index] = row[:end]
             on_step(len(batch))
     return outputs
+
+
+def _ignores_padding(model: Any) -> bool:
+    """A recurrent model may read left padding as text. No public name says so, so it is tried."""
+
+    def last_logits(ids: list[int], mask: list[int]) -> Any:
+        tensors = torch.tensor([[ids], [mask]], device=model.get_input_embeddings().weight.device)
+        return model(input_ids=tensors[0], attention_mask=tensors[1]).logits[0, -1].float()
+
+    first, second = (last_logits([pad, pad, 3, 4], [0, 0, 1, 1]) for pad in (1, 2))
+    return bool((first - second).abs().max() <= 1e-4 * first.abs().max())
 
 
 def _generate_batch(

@@ -1,6 +1,5 @@
 """Charges time and tokens to training, evaluation or one plugin."""
 
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -10,6 +9,7 @@ from clbench.model.network import Network
 
 UNCHARGED = ""
 """The account for loading, checkpoints and the cache, which say nothing about a method."""
+MOST_OPEN_SPANS = 4096
 _TOTALS = ("seconds", "tokens", "reused_seconds", "peak_memory")
 
 
@@ -21,7 +21,9 @@ class Meter:
         self.reused_seconds = 0.0
         self.peak_memory = 0
         self._account = UNCHARGED
-        self._since = time.perf_counter()
+        self._since = devices.moment(network.device)
+        self._spans: list[tuple[str, Any, Any]] = []
+        """Not yet in `seconds`, since reading them waits for the device."""
         self._tokens_since = network.tokens
 
     @contextmanager
@@ -35,6 +37,8 @@ class Meter:
         finally:
             self._settle()
             self._account = outer
+            if len(self._spans) > MOST_OPEN_SPANS:
+                self._add_up()
 
     def reuse(self, seconds: float) -> None:
         """Charge the current account what a cached result first cost."""
@@ -42,22 +46,30 @@ class Meter:
         self.reused_seconds += seconds
 
     def spent(self, account: str) -> float:
-        self._settle()
+        self._add_up()
         return self.seconds.get(account, 0.0)
 
     def totals(self) -> dict[str, Any]:
-        self._settle()
+        self._add_up()
         self.peak_memory = max(self.peak_memory, devices.peak_memory(self.network.device))
         return {name: getattr(self, name) for name in _TOTALS}
 
     def restore(self, totals: dict[str, Any]) -> None:
+        self._add_up()
         for name in _TOTALS:
             setattr(self, name, totals[name])
 
+    def _add_up(self) -> None:
+        self._settle()
+        for account, start, end in self._spans:
+            self.seconds[account] = self.seconds.get(account, 0.0) + devices.seconds_between(
+                start, end
+            )
+        self._spans.clear()
+
     def _settle(self) -> None:
-        devices.synchronize(self.network.device)
-        now, account = time.perf_counter(), self._account
-        self.seconds[account] = self.seconds.get(account, 0.0) + now - self._since
+        now, account = devices.moment(self.network.device), self._account
+        self._spans.append((account, self._since, now))
         self.tokens[account] = (
             self.tokens.get(account, 0) + self.network.tokens - self._tokens_since
         )

@@ -3,6 +3,7 @@
 import os
 import platform
 import sys
+import time
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from pathlib import Path
@@ -44,7 +45,7 @@ def current(device: torch.device) -> AbstractContextManager[object]:
 
 @contextmanager
 def deterministic(device: torch.device, *, strict: bool) -> Iterator[None]:
-    """Use repeatable kernels in full fp32. Unless `strict`, an operation without one only warns."""
+    """Use repeatable kernels. Unless `strict`, an operation without one only warns."""
     if device.type != "cuda":
         yield
         return
@@ -53,17 +54,27 @@ def deterministic(device: torch.device, *, strict: bool) -> Iterator[None]:
     if sets_workspace:
         os.environ[_CUBLAS_WORKSPACE] = ":4096:8"
     options: Any = torch.utils.deterministic
-    precision, fills = torch.get_float32_matmul_precision(), options.fill_uninitialized_memory
-    torch.set_float32_matmul_precision("highest")
+    fills = options.fill_uninitialized_memory
     options.fill_uninitialized_memory = False  # It would launch a kernel for each new tensor.
     try:
         with _deterministic_algorithms(True, warn_only=not strict):
             yield
     finally:
-        torch.set_float32_matmul_precision(precision)
         options.fill_uninitialized_memory = fills
         if sets_workspace:
             del os.environ[_CUBLAS_WORKSPACE]
+
+
+@contextmanager
+def products_in(device: torch.device, *, tf32: bool) -> Iterator[None]:
+    """Whole fp32, or TF32 on a GPU, whatever the caller has set, through either of torch's APIs."""
+    backend: Any = torch.backends.cuda if device.type == "cuda" else torch.backends.mkldnn
+    usual = backend.matmul.fp32_precision
+    backend.matmul.fp32_precision = "tf32" if tf32 and device.type == "cuda" else "ieee"
+    try:
+        yield
+    finally:
+        backend.matmul.fp32_precision = usual
 
 
 def ordinary_kernels() -> AbstractContextManager[None]:
@@ -84,10 +95,22 @@ def _deterministic_algorithms(enabled: bool, *, warn_only: bool) -> Iterator[Non
         torch.use_deterministic_algorithms(was_enabled, warn_only=only_warned)
 
 
-def synchronize(device: torch.device) -> None:
-    """Wait for queued work, so that a clock reading means something."""
+def moment(device: torch.device) -> Any:
+    """For `seconds_between`. On CUDA it is a mark in the queue of work, so nothing has to wait."""
+    if device.type == "cuda":
+        event = torch.cuda.Event(enable_timing=True)
+        event.record(torch.cuda.current_stream(device))
+        return event
     if device.type != "cpu":
         torch.accelerator.synchronize(device)
+    return time.perf_counter()
+
+
+def seconds_between(earlier: Any, later: Any) -> float:
+    if isinstance(later, float):
+        return float(later - earlier)
+    later.synchronize()
+    return float(earlier.elapsed_time(later) / 1000)
 
 
 def is_out_of_memory(error: BaseException) -> bool:

@@ -25,7 +25,7 @@ Average = Literal["tokens", "examples"]
 
 MEMORY_ADVICE = (
     "try --gradient-checkpointing, --lora-rank 16, --offload-buffers, a lower --max-length, "
-    "or more devices through torchrun"
+    "or more --devices"
 )
 
 log = logging.getLogger("clbench")
@@ -125,12 +125,13 @@ def backward(
     examples: Sequence[Example] = (),
     terms: Sequence[Term] = (),
     task: bool = True,
-    autocast: bool = False,
-) -> float:
-    """Set every trainable parameter's `.grad`, and return the loss.
+    accumulate: bool = False,
+) -> Tensor:
+    """Set every trainable parameter's `.grad`, and return this rank's part of the loss, unread.
 
     The loss is the weighted cross-entropy, if `task`, plus `terms`. Each term counts by its
-    micro-batch's share of the weight, and those shares add up to 1.
+    micro-batch's share of the weight, and those shares add up to 1. `accumulate` adds to the
+    gradients that are there, and so cannot try again if memory runs out.
     """
     network = batcher.network
 
@@ -141,13 +142,12 @@ def backward(
         chosen = [rows[i] for i in part.indices]
         own = [0.0 if part.idle else weights[i] * task for i in part.indices]
         label_weights = network.label_weights(chosen, own)
-        with torch.autocast(network.device.type, torch.bfloat16, enabled=autocast):
-            output: Tensor = network(chosen, None if terms else label_weights)
+        output: Tensor = network(chosen, None if terms else label_weights)
         if not terms:
             return output
         batch = Batch(
             examples=[examples[i] for i in part.indices],
-            logits=output.to(network.dtype),
+            logits=output,
             labels=network.labels(chosen),
             lengths=[row.label_count for row in chosen],
         )
@@ -161,17 +161,18 @@ def backward(
                 loss = loss + value * (0.0 if part.idle else share(part.indices))
         return loss
 
-    def work() -> float:
-        clear_gradients(network)
+    def work() -> Tensor:
+        if not accumulate:
+            clear_gradients(network)
         total = torch.zeros((), dtype=network.dtype, device=network.device)
         with torch.enable_grad():
             for part in batcher.split(rows):
                 loss = part_loss(part)
                 loss.backward()
                 total += loss.detach()
-        return total.item()
+        return total
 
-    loss = network.ranks.sum(batcher.retrying(rows, work))
+    loss = work() if accumulate else batcher.retrying(rows, work)
     current_gradients(network)
     return loss
 

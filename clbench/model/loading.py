@@ -43,10 +43,12 @@ class ModelSource:
             raise InputError(f"model {self.name!r} has no tokenizer files; save them beside it")
         return tokenizer
 
-    def model(self) -> Any:
+    def model(self, device: torch.device | None = None) -> Any:
+        """On a GPU, each tensor goes there as it is read, and the host never holds them all."""
+        placed = {"device_map": {"": device}} if device and device.type == "cuda" else {}
         # Without `dtype`, transformers keeps the checkpoint's bf16, in which small steps vanish.
         model, report = self._load(
-            transformers.AutoModelForCausalLM, dtype=torch.float32, output_loading_info=True
+            _model_class(self.config()), dtype=torch.float32, output_loading_info=True, **placed
         )
         if missing := sorted(report["missing_keys"]):
             raise InputError(
@@ -58,7 +60,7 @@ class ModelSource:
     def skeleton(self, config: Any) -> Any:
         """The model's shapes, without any weights."""
         with self._explained(), torch.device("meta"):
-            return transformers.AutoModelForCausalLM.from_config(
+            return _model_class(config).from_config(
                 config, trust_remote_code=self.trust_remote_code
             )
 
@@ -109,6 +111,21 @@ class ModelSource:
             f"cannot reach the model {self.name!r}: {cause}. Check the name, or download it "
             "elsewhere and give its local folder: --model PATH"
         )
+
+
+def _model_class(config: Any) -> Any:
+    """Some models that also read images, such as Mistral 3, have no class for text alone."""
+    is_causal = type(config) in transformers.MODEL_FOR_CAUSAL_LM_MAPPING
+    if not is_causal and type(config) in transformers.MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING:
+        return transformers.AutoModelForImageTextToText
+    return transformers.AutoModelForCausalLM
+
+
+def text_decoder(model: Any) -> Any:
+    """The layers from token ids to the last hidden state."""
+    return (
+        model.base_model if model.config.get_text_config() is model.config else model.get_decoder()
+    )
 
 
 @contextmanager

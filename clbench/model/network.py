@@ -1,7 +1,7 @@
 """The model as training sees it: rows in, logits at their labels out."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, nullcontext
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, nullcontext
 from functools import partial
 from itertools import chain
 from typing import Any
@@ -12,9 +12,12 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils.checkpoint import checkpoint
 
 from clbench.core.errors import InputError
-from clbench.model import fsdp, vectors
+from clbench.core.hashing import digest
+from clbench.core.settings import Precision
+from clbench.model import devices, fsdp, vectors
 from clbench.model.kernels import chunked_loss, cpu_matmul, packed_attention
 from clbench.model.ranks import Ranks
+from clbench.model.room import Room
 from clbench.model.tokenization import TokenRow
 
 
@@ -24,17 +27,31 @@ class Network(nn.Module):
     Dropout stays off, so that a gradient does not depend on how its batch was split.
     """
 
-    def __init__(self, model: Any, ranks: Ranks, *, gradient_checkpointing: bool = False) -> None:
+    def __init__(
+        self,
+        model: Any,
+        ranks: Ranks,
+        *,
+        gradient_checkpointing: bool = False,
+        precision: Precision = "fp32",
+        packing: bool = True,
+        longest: int = 0,
+    ) -> None:
+        """`longest` is the most tokens that a sequence will have."""
         super().__init__()
         self.model = model.eval()
         self.ranks = ranks
         self.device = ranks.device
+        self.precision = precision
         self.tokens = 0
         """Tokens of the rows passed forward on this rank so far."""
         self.frozen_changed = False
         """Whether weights outside `trainable` differ from those that were loaded."""
         self._smooth = False
-        self.packed = packed_attention.can_pack(model) and self._packing_agrees()
+        self.why_padded = packed_attention.obstacle(model, longest) if packing else "--no-packing"
+        if not self.why_padded and not self._packing_agrees():
+            self.why_padded = "its packed logits differ from its own"
+        self.packed = not self.why_padded
         blocks = transformer_blocks(model)
         if gradient_checkpointing:
             for block in blocks:
@@ -48,13 +65,27 @@ class Network(nn.Module):
         if not self.trainable:
             raise InputError("the model has no trainable parameters")
         self.dtype = next(iter(self.trainable.values())).dtype
+        sizes = (
+            sum(p.numel() * p.element_size() for p in part.values())
+            for part in (self.weights, self.trainable)
+        )
+        self.room = Room(self.device.type, devices.total_memory(self.device), ranks.count, *sizes)
 
     @property
     def sharded(self) -> bool:
         return self.ranks.count > 1
 
+    @property
+    def autocasts(self) -> bool:
+        return self.precision == "bf16"
+
     def forward(self, rows: Sequence[TokenRow], weights: Tensor | None = None) -> Tensor:
         """Logits [labels, vocabulary], row after row; or, given a weight per label, the loss."""
+        # Cached casts would outlive a change of the weights, as by `using` inside a hook.
+        with torch.autocast(self.device.type, torch.bfloat16, self.autocasts, cache_enabled=False):
+            return self._forward(rows, weights).to(self.dtype)
+
+    def _forward(self, rows: Sequence[TokenRow], weights: Tensor | None) -> Tensor:
         self.tokens += sum(len(row.ids) for row in rows)
         output_layer = self.model.get_output_embeddings()
         if not self.packed:
@@ -68,14 +99,79 @@ class Network(nn.Module):
             return logits
         return (chunked_loss.token_losses(logits, self.labels(rows)) * weights).sum()
 
+    def has_repeatable_kernels(self) -> bool:
+        """Try a pass under strict determinism, without which attention's backward pass varies."""
+        if self.device.type != "cuda":
+            return True
+        rows, tokens = [TokenRow([1, 2, 3, 4, 5, 6], 3), TokenRow([1, 2, 7, 8], 3)], self.tokens
+        try:
+            with devices.deterministic(self.device, strict=True), torch.enable_grad():
+                self(rows, self.label_weights(rows, [1.0, 1.0])).backward()
+        except RuntimeError as error:
+            if "deterministic" not in str(error):
+                raise
+            return False
+        finally:
+            self.tokens = tokens
+            self.zero_grad()
+        return True
+
+    def checksum(self) -> str:
+        """Of this rank's weights as they are now."""
+        return digest(list(self.weights), vectors.checksums(self.weights.values()))
+
     def labels(self, rows: Sequence[TokenRow]) -> Tensor:
         ids = list(chain.from_iterable(row.labels for row in rows))
-        return torch.tensor(ids, dtype=torch.long, device=self.device)
+        return torch.tensor(ids, dtype=torch.long).to(self.device, non_blocking=True)
 
     def label_weights(self, rows: Sequence[TokenRow], weights: Sequence[float]) -> Tensor:
         """Repeat each row's weight for each of its labels."""
         counts = torch.tensor([row.label_count for row in rows])
-        return torch.tensor(weights, dtype=self.dtype).repeat_interleave(counts).to(self.device)
+        return (
+            torch.tensor(weights, dtype=self.dtype)
+            .repeat_interleave(counts)
+            .to(self.device, non_blocking=True)
+        )
+
+    @contextmanager
+    def at(self, precision: Precision) -> Iterator[None]:
+        """Compute at another precision for the block."""
+        usual, self.precision = self.precision, precision
+        try:
+            with devices.products_in(self.device, tf32=precision == "tf32"):
+                yield
+        finally:
+            self.precision = usual
+
+    @contextmanager
+    def generating(self, precision: Precision) -> Iterator[None]:
+        """The whole model on every rank, ready to decode. Its weights must not change meanwhile."""
+        with ExitStack() as stack:
+            stack.enter_context(self.at(precision))
+            if self.sharded:
+                stack.enter_context(fsdp.gathered(self))
+            if precision == "bf16":
+                stack.enter_context(self._weights_in(torch.bfloat16))
+            elif not self.sharded:
+                stack.enter_context(cpu_matmul.prepacked(self))
+            yield
+
+    @contextmanager
+    def _weights_in(self, dtype: torch.dtype) -> Iterator[None]:
+        """Rounded copies stand in, since autocast would round every weight again at every step."""
+        copies = {id(p): nn.Parameter(p.detach().to(dtype), False) for p in self.parameters()}
+        slots = [
+            (module, name, parameter)
+            for module in self.modules()
+            for name, parameter in module.named_parameters(recurse=False)
+        ]
+        try:
+            for module, name, parameter in slots:
+                setattr(module, name, copies[id(parameter)])
+            yield
+        finally:
+            for module, name, parameter in slots:
+                setattr(module, name, parameter)
 
     @contextmanager
     def smooth(self) -> Iterator[None]:
@@ -90,24 +186,33 @@ class Network(nn.Module):
     @contextmanager
     def using(self, weights: Mapping[str, Tensor]) -> Iterator[None]:
         """Compute with other values of some parameters, then restore the present ones exactly."""
-        slots = {name: self.trainable[name] for name in weights}
+        with self.changing(weights) as (put, _):
+            for name, value in weights.items():
+                put(name, value)
+            yield
+
+    @contextmanager
+    def changing(
+        self, names: Iterable[str]
+    ) -> Iterator[tuple[Callable[[str, Tensor], None], Mapping[str, Tensor]]]:
+        """Yields `put(name, value)`, and this rank's slices as they were. It costs one vector."""
+        slots = {name: self.trainable[name] for name in names}
         if self.sharded:  # FSDP gathers from the shards' own storage.
             kept = {name: vectors.local(slot).clone() for name, slot in slots.items()}
         else:
             kept = {name: slot.data for name, slot in slots.items()}
 
-        def put(values: Mapping[str, Tensor]) -> None:
-            for name, slot in slots.items():
-                if self.sharded:
-                    vectors.local(slot).data.copy_(vectors.local(values[name]))
-                else:
-                    slot.data = values[name].to(self.device)
+        def put(name: str, value: Tensor) -> None:
+            if self.sharded:
+                vectors.local(slots[name]).data.copy_(vectors.local(value))
+            else:
+                slots[name].data = value.to(self.device)
 
         try:
-            put(weights)
-            yield
+            yield put, kept
         finally:
-            put(kept)
+            for name, value in kept.items():
+                put(name, value)
 
     def _packed_hidden(self, rows: Sequence[TokenRow], device: torch.device) -> Tensor:
         inputs, starts = [row.ids[:-1] for row in rows], [row.prompt_length - 1 for row in rows]
@@ -136,7 +241,8 @@ class Network(nn.Module):
             self.model.device,
         )
         expected = self._padded_logits(rows, device)
-        original = self.model.config._attn_implementation
+        config = self.model.config.get_text_config()
+        original = config._attn_implementation
         try:
             packed_attention.install_attention(self.model)
             found = self.model.get_output_embeddings()(self._packed_hidden(rows, device))
@@ -144,7 +250,7 @@ class Network(nn.Module):
                 return True
         except (RuntimeError, TypeError, ValueError):
             pass
-        self.model.config._attn_implementation = original
+        config._attn_implementation = original
         return False
 
     def _recomputed(self, forward: Any, *arguments: Any, **keywords: Any) -> Any:
@@ -158,6 +264,13 @@ def activations_per_layer(config: Any) -> int:
     width = getattr(config, "hidden_size", 0)
     inner = getattr(config, "intermediate_size", None) or 4 * width
     return int(10 * width + 4 * inner)
+
+
+def graph_bytes(config: Any, tokens: int, longest: int) -> int:
+    """A double backward keeps about three of each activation, attention weight and logit."""
+    per_layer = activations_per_layer(config) + getattr(config, "num_attention_heads", 1) * longest
+    per_token = getattr(config, "num_hidden_layers", 1) * per_layer + config.vocab_size
+    return int(3 * 4 * tokens * per_token)
 
 
 def transformer_blocks(model: Any) -> list[nn.Module]:

@@ -1,6 +1,7 @@
 """The processes of a torchrun job. A run without torchrun is a group of one."""
 
 import atexit
+import math
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,6 +10,8 @@ from typing import Any, TypeVar
 
 import torch
 import torch.distributed as dist
+
+from clbench.core.process import MEETING
 
 T = TypeVar("T")
 
@@ -48,7 +51,8 @@ class Ranks:
         return sum(self._numbers(value))
 
     def max(self, value: float) -> float:
-        return torch.tensor(self._numbers(value), dtype=torch.float64).max().item()
+        numbers = self._numbers(value)
+        return math.nan if any(map(math.isnan, numbers)) else float(max(numbers))
 
     def _numbers(self, value: float) -> list[float]:
         if self.count == 1:
@@ -71,6 +75,7 @@ def join_ranks(device: torch.device) -> Ranks:
         torch.cuda.set_device(device)
     if not dist.is_initialized():
         # The group lives as long as the process: a script may carry out several runs.
-        dist.init_process_group("nccl" if device.type == "cuda" else "gloo", timeout=PATIENCE)
+        backend, rank = "nccl" if device.type == "cuda" else "gloo", int(os.environ["RANK"])
+        dist.init_process_group(backend, os.environ.get(MEETING), PATIENCE, rank_count(), rank)
         atexit.register(lambda: dist.destroy_process_group() if dist.is_initialized() else None)
     return Ranks(device, dist.get_rank(), dist.get_world_size())

@@ -1,20 +1,21 @@
 """Saving the model so that `from_pretrained` opens it."""
 
+import json
 import shutil
 from pathlib import Path
-from typing import Any
 
 from safetensors import SafetensorError
 
-from clbench.core.files import PARTIAL_SUFFIX
+from clbench.core.files import PARTIAL_SUFFIX, write_json
 from clbench.model import lora
-from clbench.model.loading import quiet_transformers
+from clbench.model.loading import quiet_transformers, stop_tokens
 from clbench.model.network import Network
+from clbench.model.tokenization import Encoder
 
 
-def save_model(network: Network, tokenizer: Any, folder: Path) -> None:
+def save_model(network: Network, encoder: Encoder, folder: Path, *, is_final: bool = False) -> None:
     """Every rank calls this. LoRA adapters are folded in, so the folder needs no base model."""
-    weights = lora.merged_weights(network)
+    weights = lora.merged_weights(network, in_place=is_final)
     if not network.ranks.leads:
         return
     model = network.model
@@ -24,9 +25,20 @@ def save_model(network: Network, tokenizer: Any, folder: Path) -> None:
     shutil.rmtree(scratch, ignore_errors=True)
     try:
         with quiet_transformers():
-            model.save_pretrained(scratch, state_dict=weights)
-            tokenizer.save_pretrained(scratch)
+            model.save_pretrained(scratch, state_dict=weights, max_shard_size="5GB")
+            encoder.tokenizer.save_pretrained(scratch)
+            _add_stop_tokens(scratch, stop_tokens(model, encoder))
     except SafetensorError as error:
         raise OSError(str(error)) from None
     shutil.rmtree(folder, ignore_errors=True)  # A run that was killed may have got this far.
     scratch.rename(folder)
+
+
+def _add_stop_tokens(folder: Path, stops: set[int]) -> None:
+    """A base model that was taught to end a turn must be told to stop there."""
+    file = folder / "generation_config.json"
+    config = json.loads(file.read_text(encoding="utf-8")) if file.exists() else {}
+    named = config.get("eos_token_id")
+    named = [named] if isinstance(named, int) else named or []
+    if missing := sorted(stops - set(named)):
+        write_json(file, config | {"eos_token_id": [*named, *missing]})

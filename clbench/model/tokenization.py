@@ -3,16 +3,14 @@
 import re
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
-from datetime import date
 from typing import Any
 
 from clbench.core.cache import Cache
 from clbench.core.curriculum import PROBLEM_SLOT, Example, content_digest
 from clbench.core.errors import InputError
 from clbench.core.hashing import digest
+from clbench.model.chat_form import CLOSE, OPEN, ChatForm, Thinking
 
-# Some chat templates print today's date. This one is Llama 3's own fallback.
-TEMPLATE_DATE = date(2024, 7, 26)
 TOKENIZER_BATCH = 1000
 
 
@@ -34,20 +32,28 @@ class TokenRow:
 
 
 class Encoder:
-    def __init__(self, tokenizer: Any, prompt: str = PROBLEM_SLOT, max_length: int = 2048) -> None:
+    def __init__(
+        self,
+        tokenizer: Any,
+        prompt: str = PROBLEM_SLOT,
+        max_length: int = 2048,
+        thinking: Thinking = "off",
+    ) -> None:
         self.tokenizer = tokenizer
         self.prompt = prompt
         self.max_length = max_length
-        self._template = _with_fixed_date(tokenizer)
+        self.form = ChatForm(tokenizer, thinking)
+        added = tokenizer.added_tokens_decoder.items()
+        self._special = {token.content: number for number, token in added if token.special}
         self.stop = self._find_stop_token()
         self._start = self._find_start_tokens()
         self._known: dict[tuple[str, str], tuple[list[int], list[int]]] = {}
+        # SentencePiece puts a space before a text, which a turn must not get. A newline takes it.
+        word, after_break = self._tokenize(["a", "\na"])
+        self._anchor = "" if after_break[-len(word) :] == word else "\n"
 
     def prompt_text(self, example: Example) -> str:
-        message = self.prompt.replace(PROBLEM_SLOT, example.problem)
-        if not self.tokenizer.chat_template:
-            return f"{message}\n"
-        return self._render([{"role": "user", "content": message}], add_generation_prompt=True)
+        return self.form.prompt(self.prompt.replace(PROBLEM_SLOT, example.problem))
 
     def prompts(self, examples: Sequence[Example]) -> list[list[int]]:
         return [prompt for prompt, _ in self._encode(examples)]
@@ -60,11 +66,14 @@ class Encoder:
         return rows
 
     def read(self, outputs: Sequence[list[int]], stops: Collection[int]) -> list[tuple[str, bool]]:
-        """Each output's text without its stop token, and whether it was cut off before one."""
+        """Each output's text without its stop token, and whether it was cut off before one.
+
+        A think block that the prompt opened is opened here too, so that no guess in it is graded.
+        """
         truncated = [ids[-1] not in stops for ids in outputs]
         bodies = [ids if cut else ids[:-1] for ids, cut in zip(outputs, truncated, strict=True)]
         texts = [self.tokenizer.decode(ids, clean_up_tokenization_spaces=False) for ids in bodies]
-        return list(zip(texts, truncated, strict=True))
+        return [(self.form.opening + text, cut) for text, cut in zip(texts, truncated, strict=True)]
 
     def prepare(self, examples: Sequence[Example], cache: Cache) -> None:
         """Tokenise ahead of use, or take the ids that an earlier run stored."""
@@ -72,7 +81,15 @@ class Encoder:
             return
         probe = self.prompt_text(Example(problem="", solution="", answer=""))
         tokenizer = (self.tokenizer.backend_tokenizer.to_str(), self.tokenizer.chat_template)
-        key = digest("tokens", tokenizer, self.prompt, probe, self._start, content_digest(examples))
+        key = digest(
+            "tokens",
+            tokenizer,
+            self.prompt,
+            probe,
+            self.form.thinking,
+            self._start,
+            content_digest(examples),
+        )
         stored = cache.get(key)
         if stored is None:
             cache.put(key, self._encode(examples))
@@ -84,9 +101,9 @@ class Encoder:
         for start in range(0, len(new), TOKENIZER_BATCH):
             batch = new[start : start + TOKENIZER_BATCH]
             prompts = self._tokenize(map(self.prompt_text, batch))
-            # Tokenised apart, so that no token straddles the end of the prompt; and a solution
-            # that spells out a special token stays text.
-            solutions = self._tokenize((e.solution for e in batch), split_special_tokens=True)
+            solutions = self._tokenize_turns(
+                [self.form.turn(example.solution) for example in batch]
+            )
             for example, prompt, solution in zip(batch, prompts, solutions, strict=True):
                 start_tokens = [] if prompt[:1] == self._start else self._start
                 self._known[_text(example)] = (start_tokens + prompt, solution)
@@ -96,12 +113,26 @@ class Encoder:
         encoded = self.tokenizer(list(texts), add_special_tokens=False, verbose=False, **options)
         return list(encoded.input_ids)
 
-    def _render(self, messages: list[dict[str, str]], **options: bool) -> str:
-        return str(
-            self.tokenizer.apply_chat_template(
-                messages, tokenize=False, chat_template=self._template, **options
-            )
+    def _tokenize_turns(self, turns: list[str]) -> list[list[int]]:
+        """Apart from the prompts, so that no token straddles the end of one.
+
+        A solution that spells out a special token stays text, but for the marks of a think block.
+        """
+        marks = [mark for mark in (OPEN, CLOSE) if mark in self._special and self.form.can_think]
+        split = [re.split(f"({'|'.join(marks)})", turn) if marks else [turn] for turn in turns]
+        texts = [self._anchor + text for text in ("", *(t for parts in split for t in parts[::2]))]
+        anchor, *pieces = self._tokenize(texts, split_special_tokens=True)
+        ids = (
+            piece[len(anchor) :] if piece[: len(anchor)] == anchor else piece for piece in pieces
         )
+        return [
+            [
+                token
+                for index, part in enumerate(parts)
+                for token in ([self._special[part]] if index % 2 else next(ids))
+            ]
+            for parts in split
+        ]
 
     def _find_start_tokens(self) -> list[int]:
         """The BOS that the tokenizer adds by itself. A chat template writes its own."""
@@ -111,24 +142,12 @@ class Encoder:
 
     def _find_stop_token(self) -> int:
         """The token that ends the assistant's turn, which need not be the tokenizer's EOS."""
-        if self.tokenizer.chat_template:
-            reply = "clbench-reply"
-            turns = [{"role": "user", "content": "1"}, {"role": "assistant", "content": reply}]
-            (ending,) = self._tokenize([self._render(turns).rpartition(reply)[2]])
-            added = self.tokenizer.added_tokens_decoder
-            for token in ending:
-                if token in added and added[token].special:
-                    return token
+        for token in self._tokenize([self.form.ending])[0]:
+            if token in self._special.values():
+                return token
         if self.tokenizer.eos_token_id is None:
             raise InputError("the model's tokenizer has no EOS token, so it cannot learn to stop")
         return int(self.tokenizer.eos_token_id)
-
-
-def _with_fixed_date(tokenizer: Any) -> str | None:
-    if not tokenizer.chat_template:
-        return None
-    call = re.compile(r"""strftime_now\(\s*(["'])(.*?)\1\s*\)""")
-    return call.sub(lambda m: repr(TEMPLATE_DATE.strftime(m[2])), tokenizer.get_chat_template())
 
 
 def _text(example: Example) -> tuple[str, str]:

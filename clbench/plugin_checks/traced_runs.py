@@ -163,7 +163,8 @@ class Recorder:
             name = next(name for name, tensor in whole.items() if not tensor.isfinite().all())
             self.trace.finite = False
             self.trace.error = f"NaN or infinity appeared in {place} ({name})"
-            raise _Stop
+            if "gradient" not in place:  # There the run stops by itself, and sees the loss too.
+                raise _Stop
 
 
 def plan(plugin: object, **settings: Any) -> Plan:
@@ -229,12 +230,13 @@ def vanilla_weights(**settings: Any) -> tuple[Tensor, Tensor]:
 
 def _note_failure(trace: Trace, error: Exception) -> None:
     if isinstance(error, Diverged) and ": it is not finite" in str(error):
-        trace.finite, trace.error = False, str(error).partition(": it is not finite")[0]
+        cause = str(error).partition(": it is not finite")[0]
+        trace.finite, trace.error = False, cause if "the loss" in cause else trace.error or cause
     elif isinstance(error, InputError | RunError) and not isinstance(error, HookError):
         trace.error = str(error)
     else:
-        cause = error.__cause__ if isinstance(error, HookError) else error
-        trace.error = "".join([f"{error}\n", *traceback.format_exception(cause)]).rstrip()
+        raised = error.__cause__ if isinstance(error, HookError) else error
+        trace.error = "".join([f"{error}\n", *traceback.format_exception(raised)]).rstrip()
 
 
 @contextmanager

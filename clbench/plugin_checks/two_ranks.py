@@ -13,8 +13,10 @@ from typing import Any
 import torch
 import torch.distributed as dist
 
+from clbench.core.process import MEETING
 from clbench.plugin_checks import traced_runs as runs
 from clbench.plugin_checks.traced_runs import Subject, Trace
+from clbench.runs.rank_processes import rank_environment
 
 RANKS = 2
 # Longer than this, and a rank is waiting for a call that the other will never make.
@@ -29,7 +31,9 @@ def run_on_two_ranks(subject: Subject, guide: Trace, settings: dict[str, Any]) -
         for rank in range(RANKS):
             output = stack.enter_context((folder / f"output-{rank}").open("wb"))
             command = [sys.executable, "-P", "-m", __name__, scratch]
-            worker = subprocess.Popen(command, env=_variables(rank), stdout=output, stderr=output)
+            worker = subprocess.Popen(
+                command, env=rank_environment(rank, RANKS, folder), stdout=output, stderr=output
+            )
             stack.enter_context(worker)
             stack.callback(worker.kill)
             workers.append(worker)
@@ -37,17 +41,6 @@ def run_on_two_ranks(subject: Subject, guide: Trace, settings: dict[str, Any]) -
         while not any(codes := [worker.poll() for worker in workers]) and None in codes:
             time.sleep(0.05)
         return _result(folder, next((rank for rank, code in enumerate(codes) if code), 0))
-
-
-def _variables(rank: int) -> dict[str, str]:
-    return os.environ | {
-        "MASTER_ADDR": "127.0.0.1",
-        "WORLD_SIZE": str(RANKS),
-        "RANK": str(rank),
-        "LOCAL_RANK": str(rank),
-        "OMP_NUM_THREADS": "1",
-        "PYTHONPATH": os.pathsep.join(sys.path),
-    }
 
 
 def _result(folder: Path, rank: int) -> Trace:
@@ -60,8 +53,7 @@ def _result(folder: Path, rank: int) -> Trace:
 
 def _work(folder: Path, rank: int) -> None:
     subject, guide, settings = torch.load(folder / "request", weights_only=False)
-    meeting = (folder / "meeting").as_uri()
-    dist.init_process_group("gloo", meeting, PATIENCE, world_size=RANKS, rank=rank)
+    dist.init_process_group("gloo", os.environ[MEETING], PATIENCE, world_size=RANKS, rank=rank)
     trace = runs.run(subject, guide=guide, stops=runs.STOPS, folder=folder / "run", **settings)
     torch.save(trace, folder / f"trace-{rank}")
     if not trace.error:

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from clbench.core.curriculum import Curriculum, Example
 from clbench.core.errors import InputError
 from clbench.extension import registry
+from clbench.model.chat_form import thinking_of
 from clbench.model.tokenization import Encoder
 
 IGNORED = -100
@@ -29,7 +30,8 @@ def to_avalanche(
     if not isinstance(bench, Curriculum):
         path = None if data is None else str(data)
         bench = registry.load_curriculum(registry.build("benchmark", bench), path)
-    encoder = tokenizer and Encoder(tokenizer, bench.prompt, bench.max_length)
+    thinking = thinking_of(example for level in bench.levels for example in level.train)
+    encoder = tokenizer and Encoder(tokenizer, bench.prompt, bench.max_length, thinking)
     streams = {"train": bench.train_stream, "test": bench.test_stream}
     if all(level.dev for level in bench.levels):
         streams["valid"] = bench.dev_stream

@@ -43,6 +43,10 @@ class RunFolder:
     def finished(self) -> bool:
         return (self.path / RESULT_FILE).exists()
 
+    @property
+    def has_format_1(self) -> bool:
+        return (self.path / STARTED_FILE).exists() and StoredRun.read(self.path).clbench is None
+
     @contextmanager
     def locked(self) -> Iterator[None]:
         """Hold the folder, after checking that it is free or holds this same run."""

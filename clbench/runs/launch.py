@@ -1,9 +1,10 @@
 """Carrying out a plan: claim the folder, load the model, run the loop, write the results."""
 
 import logging
-from collections.abc import Callable
-from contextlib import ExitStack
+from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -13,19 +14,21 @@ from clbench.core.files import write_json
 from clbench.core.progress import Progress
 from clbench.core.record import DIVERGED_FILE, FINAL_MODEL, Record, read_record, write_results
 from clbench.core.tally import Stages
-from clbench.model import devices, lora, vectors
+from clbench.model import devices, lora
+from clbench.model.chat_form import ChatForm
 from clbench.model.gradients import MEMORY_ADVICE
 from clbench.model.kernels import cpu_malloc
 from clbench.model.network import Network
-from clbench.model.ranks import Ranks, join_ranks
+from clbench.model.ranks import join_ranks, rank_count
 from clbench.model.saving import save_model
 from clbench.model.seeding import keeping_generators, seed_globals
 from clbench.runs import preflight, provenance
 from clbench.runs.build_record import build_record, cost_of, divergence, samples_of
 from clbench.runs.folder import RunFolder
-from clbench.runs.identity import Identity
-from clbench.runs.memory_estimate import Needs, check_memory, disk_warning, estimate
-from clbench.runs.plan import Plan, claim_plugins
+from clbench.runs.memory_estimate import Hardware, check_memory, disk_warning, estimate
+from clbench.runs.memory_model import Lengths
+from clbench.runs.plan import Plan, claim_plugins, make_plan
+from clbench.runs.rank_processes import on_ranks
 from clbench.training.curriculum_run import CurriculumRun
 from clbench.training.loop import run_curriculum
 
@@ -40,29 +43,43 @@ class Finished:
     folder: Path
 
 
+def launch(
+    request: Mapping[str, Any], plan: Plan, showing: Callable[[], AbstractContextManager[Progress]]
+) -> Finished:
+    """Carry out `plan` here, or start a process for each of its devices, which plans `request`."""
+    wanted, present = plan.operation.devices, rank_count()
+    if plan.operation.gpu_memory:
+        log.info("gpu_memory is for dry runs; this run goes by its real device")
+    if wanted and present > 1 and wanted != present:
+        raise InputError(
+            f"--devices {wanted} contradicts the {present} ranks of torchrun; leave it out"
+        )
+    if wanted in (None, present):
+        with showing() as progress:
+            return Launch(plan).run(progress)
+    if ":" in plan.settings.device or plan.settings.device == "mps":
+        raise InputError(
+            f"--devices {wanted} cannot go with --device {plan.settings.device}; "
+            "choose GPUs with CUDA_VISIBLE_DEVICES"
+        )
+    return on_ranks(partial(_on_one_rank, request, showing), wanted or 1)
+
+
+def _on_one_rank(
+    request: Mapping[str, Any], showing: Callable[[], AbstractContextManager[Progress]]
+) -> Finished:
+    with showing() as progress:
+        return Launch(make_plan(request)).run(progress)
+
+
 class Launch:
     def __init__(self, plan: Plan) -> None:
         self.plan = plan
         self.ranks = join_ranks(devices.choose_device(plan.settings.device))
         self.source = preflight.model_source(plan)
         self.config = self.source.config()
-        self.identity = Identity(
-            plan, provenance.model_files(self.source), self.ranks.device.type, self.ranks.count
-        )
+        self.identity = preflight.identify(plan, self.ranks)
         self.folder = RunFolder(plan.operation.out, self.identity)
-
-    def estimate(self, device_count: int | None = None) -> Needs:
-        """Writes nothing, and needs only the model's config."""
-        try:
-            lengths = preflight.encode(self.plan, self.source, self.config, Cache()).lengths
-        except InputError:
-            if preflight.has_tokenizer(self.source):
-                raise
-            log.warning("the model has no tokenizer, so token counts are guessed from characters")
-            lengths = preflight.guess_lengths(self.plan)
-        ranks = Ranks(self.ranks.device, 0, device_count or self.ranks.count)
-        with keeping_generators():  # Adapters draw their first weights, even without memory.
-            return estimate(self.plan, self.source, self.config, lengths, ranks)
 
     def run(self, progress: Progress) -> Finished:
         folder = self.folder
@@ -72,6 +89,7 @@ class Launch:
             ExitStack() as stack,
         ):
             self._on_leader(lambda: stack.enter_context(folder.locked()))
+            self._on_leader(self._refuse_malformed_thinking)
             if self._on_leader(lambda: folder.finished):
                 log.info("%s already holds this run, finished", folder.path)
                 for doubt in self._on_leader(folder.doubts):
@@ -100,16 +118,16 @@ class Launch:
         preflight.announce(plan)
         cache = preflight.open_cache(plan, ranks)
         prepared = preflight.encode(plan, self.source, self.config, cache)
-        needs = estimate(plan, self.source, self.config, prepared.lengths, ranks)
-        check_memory(plan, needs, ranks)
+        needs = estimate(plan, self.source, self.config, prepared.lengths, Hardware.of(ranks))
+        check_memory(plan, needs)
         if warning := disk_warning(needs, folder.path):
             log.warning("%s", warning)
         devices.reset_peak_memory(ranks.device)
-        network, fingerprint = self._load_network()
+        cache = cache.within(self.identity.model_files)
+        network, fingerprint = self._load_network(cache, prepared.lengths)
         self._on_leader(folder.start)
         # A plugin that has had the model in hand may have changed it in ways that no key shows.
-        altered = any("prepare_model" in plugin.hooks for plugin in plan.plugins)
-        cache = Cache() if altered else cache.within(self.identity.model_files)
+        cache = Cache() if self._is_altered else cache
         run = CurriculumRun(
             plan.curriculum,
             plan.settings,
@@ -123,7 +141,9 @@ class Launch:
         )
         for warning in prepared.warnings:
             run.state.warn(warning)
-        made_of = provenance.provenance_of(plan, network, self.source.commit(), fingerprint)
+        made_of = provenance.provenance_of(
+            plan, network, self.source.commit(), fingerprint, prepared.thinking
+        )
         config = self.identity.config
         run.step_log.announce({"event": "start", "config": config})
         try:
@@ -145,31 +165,58 @@ class Launch:
 
     def _train(self, run: CurriculumRun) -> Stages:
         network, evaluator = run.network, run.evaluator
+        is_strict = network.packed or network.has_repeatable_kernels()
+        if not is_strict:
+            run.state.warn("this model needs kernels that round differently from run to run")
         with (
             run.checkpoints.stop,
             evaluator.grader,
-            devices.deterministic(network.device, strict=network.packed),
+            devices.deterministic(network.device, strict=is_strict),
+            network.at(network.precision),
             cpu_malloc.recycling(network.device),
         ):
             run.resume()
             run_curriculum(run)
             stages = [list(evaluator.from_json(stage).values()) for stage in run.state.stages]
         if self.plan.operation.save != "none":
-            save_model(network, run.encoder.tokenizer, self.folder.path / FINAL_MODEL)
+            save_model(network, run.encoder, self.folder.path / FINAL_MODEL, is_final=True)
         return stages
 
-    def _load_network(self) -> tuple[Network, str]:
-        settings = self.plan.settings
-        model = self.source.model()
-        fingerprint = vectors.fingerprint(dict(model.named_parameters()))
-        seed_globals(self.ranks.device, settings.seed, "model")
-        if settings.lora_rank:
-            lora.add_adapters(model, settings)
+    @property
+    def _is_altered(self) -> bool:
+        return any("prepare_model" in plugin.hooks for plugin in self.plan.plugins)
+
+    def _load_network(self, cache: Cache, lengths: Lengths) -> tuple[Network, str]:
+        settings, device = self.plan.settings, self.ranks.device
+        model = self.source.model(None if self._is_altered else device)  # Hooks get it on the host.
+        fingerprint = provenance.model_fingerprint(model, cache)
+        seed_globals(device, settings.seed, "model")
+        lora.choose_trainable(model, settings)
         for plugin in self.plan.plugins:
             if plugin.call("prepare_model", "", model=model) not in (None, model):
                 raise InputError(f"{plugin.name}.prepare_model must change the model in place")
-        checkpointing = settings.gradient_checkpointing
-        return Network(model, self.ranks, gradient_checkpointing=checkpointing), fingerprint
+        network = Network(
+            model,
+            self.ranks,
+            gradient_checkpointing=settings.gradient_checkpointing,
+            precision=settings.precision,
+            packing=settings.packing,
+            longest=lengths.longest(settings),
+        )
+        if network.packed:
+            log.info("fast path: packed training, and decoding with drafts")
+        else:
+            log.info(
+                "slow path: padded training, and transformers' generate (%s)", network.why_padded
+            )
+        return network, fingerprint
+
+    def _refuse_malformed_thinking(self) -> None:
+        if self.folder.has_format_1 and ChatForm(self.source.tokenizer(), "off").can_think:
+            raise InputError(
+                f"{self.folder.path} was made by a release that trained thinking models on "
+                "malformed text; move that folder away, or give another --out"
+            )
 
     def _on_leader(self, work: Callable[[], T]) -> T:
         """Let the leading rank alone touch the folder, and give all ranks its result or refusal."""

@@ -2,26 +2,44 @@
 
 import math
 import shutil
-from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import psutil
 
 from clbench.checkpoints.rotation import KEPT
 from clbench.core.errors import InputError
-from clbench.curvature.hessian import graph_bytes, graph_room
-from clbench.generation.chunks import count_slots
-from clbench.generation.rolling_batch import cache_bytes_per_token
 from clbench.model import devices, lora
-from clbench.model.kernels import chunked_loss, cpu_matmul, packed_attention
 from clbench.model.loading import ModelSource
-from clbench.model.network import activations_per_layer
-from clbench.model.ranks import Ranks
+from clbench.model.ranks import Ranks, rank_count
+from clbench.model.room import Room
+from clbench.runs.memory_model import FP32, Demands, Lengths, MemoryModel
 from clbench.runs.plan import Plan
 
-FP32 = 4
+# Beyond the tensors: CUDA's context and libraries, and the share that an allocator loses in gaps.
+CUDA_CONTEXT_BYTES = 1e9
+GAPS = {"cuda": 0.03, "cpu": 0.25}
+
+
+@dataclass(frozen=True)
+class Hardware:
+    device: str
+    """Its type."""
+    memory: int
+    count: int
+
+    @classmethod
+    def of(cls, ranks: Ranks) -> Self:
+        return cls(ranks.device.type, devices.total_memory(ranks.device), ranks.count)
+
+    @classmethod
+    def assumed(cls, plan: Plan) -> Self:
+        """What the plan asks for, without starting anything."""
+        count, gigabytes = plan.operation.devices or rank_count(), plan.operation.gpu_memory
+        if gigabytes:
+            return cls("cuda", int(gigabytes * 1e9), count)
+        return cls.of(Ranks(devices.choose_device(plan.settings.device), 0, count))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -35,30 +53,31 @@ class Needs:
     most_generated_tokens: int
     memory_bytes: int
     memory_by_phase: dict[str, int]
+    tensor_bytes: int
+    """The part of `memory_bytes` that is live tensors."""
+    device: str
     available_memory_bytes: int
     disk_bytes: int
 
 
-@dataclass(frozen=True)
-class Lengths:
-    """In tokens."""
-
-    train: Sequence[Sequence[int]]
-    """By level."""
-    prompts: Sequence[int]
-    """Of the evaluated items."""
-
-
-def estimate(plan: Plan, source: ModelSource, config: Any, lengths: Lengths, ranks: Ranks) -> Needs:
+def estimate(
+    plan: Plan, source: ModelSource, config: Any, lengths: Lengths, hardware: Hardware
+) -> Needs:
     settings, model = plan.settings, source.skeleton(config)
-    if settings.lora_rank:
-        lora.add_adapters(model, settings)
+    lora.choose_trainable(model, settings)
     total = sum(p.numel() for p in model.parameters())
     trainable = sum(p.numel() for p in model.parameters() if p.requires_grad)
-    phases = _memory(plan, model, lengths, ranks, FP32 * total, FP32 * trainable)
-    if ranks.device.type != "cuda":  # Python and the libraries share the memory of the tensors.
-        resident = psutil.Process().memory_info().rss
-        phases = {phase: size + resident for phase, size in phases.items()}
+    room = Room(hardware.device, hardware.memory, hardware.count, FP32 * total, FP32 * trainable)
+    tensors = MemoryModel(model, settings, lengths, _demands(plan, hardware), room).by_phase()
+    on_gpu = hardware.device == "cuda"
+    # On a CPU, Python and the libraries share the tensors' memory, and so does the model's file.
+    fixed = CUDA_CONTEXT_BYTES if on_gpu else psutil.Process().memory_info().rss
+    gaps = GAPS["cuda" if on_gpu else "cpu"]
+    phases = {phase: int(size * (1 + gaps) + fixed) for phase, size in tensors.items()}
+    if not on_gpu:
+        phases["loading"] = int(1.5 * room.weights + fixed)
+        if settings.lora_rank and plan.operation.save == "levels":  # It merges into a copy.
+            phases["saving"] = int(2 * room.weights + fixed)
     levels = len(lengths.train)
     models = {"none": 0, "final": 1, "levels": levels + 1}[plan.operation.save]
     checkpoint = FP32 * trainable * (3 + _declared(plan, "buffers"))
@@ -71,31 +90,38 @@ def estimate(plan: Plan, source: ModelSource, config: Any, lengths: Lengths, ran
         most_generated_tokens=(levels + 1) * len(lengths.prompts) * settings.max_new_tokens,
         memory_bytes=max(phases.values()),
         memory_by_phase=phases,
-        available_memory_bytes=devices.total_memory(ranks.device),
+        tensor_bytes=int(max(tensors.values())),
+        device=hardware.device,
+        available_memory_bytes=hardware.memory,
         # The next checkpoint is written before the oldest is removed.
         disk_bytes=int((KEPT + 1) * checkpoint + models * FP32 * total),
     )
 
 
-def check_memory(plan: Plan, needs: Needs, ranks: Ranks) -> None:
-    if needs.memory_bytes <= needs.available_memory_bytes or not plan.operation.memory_check:
-        return
-    settings, on_gpu = plan.settings, ranks.device.type == "cuda"
+def shortage(plan: Plan, needs: Needs) -> str | None:
+    """If the run does not fit: by how much, and what would help."""
+    if needs.memory_bytes <= needs.available_memory_bytes:
+        return None
+    settings, on_gpu = plan.settings, needs.device == "cuda"
     mends = {
-        "--lora-rank 16": not settings.lora_rank,
         "--gradient-checkpointing": not settings.gradient_checkpointing,
         "--offload-buffers": on_gpu
         and _declared(plan, "buffers")
         and not plan.operation.offload_buffers,
         "a lower --micro-batch-tokens": True,
-        "more devices through torchrun": True,
+        "more --devices, or torchrun": True,
+        "--lora-rank 16": not settings.lora_rank,
     }
-    raise InputError(
-        f"this run needs about {gigabytes(needs.memory_bytes)} of memory, and {ranks.device} has "
+    return (
+        f"this run needs about {gigabytes(needs.memory_bytes)} of memory, and {needs.device} has "
         f"{gigabytes(needs.available_memory_bytes)}. These would help: "
-        f"{', '.join(mend for mend, applies in mends.items() if applies)}. "
-        "--no-memory-check starts it anyway"
+        f"{', '.join(mend for mend, applies in mends.items() if applies)}"
     )
+
+
+def check_memory(plan: Plan, needs: Needs) -> None:
+    if plan.operation.memory_check and (problem := shortage(plan, needs)):
+        raise InputError(f"{problem}. --no-memory-check starts it anyway")
 
 
 def disk_warning(needs: Needs, folder: Path) -> str | None:
@@ -111,58 +137,28 @@ def gigabytes(size: float) -> str:
 
 
 def _declared(plan: Plan, name: str) -> float:
-    """Parameter-sized vectors, as the plugins declare them."""
-    instances = [plugin.instance for plugin in plan.plugins]
-    counts = (getattr(one, name, getattr(one, "buffers", 0)) for one in instances)
-    return sum(count for count in counts if isinstance(count, int | float))
+    return sum(_count(plugin.instance, name) for plugin in plan.plugins)
 
 
-def _memory(
-    plan: Plan, model: Any, lengths: Lengths, ranks: Ranks, weights: int, vector: int
-) -> dict[str, int]:
-    settings, config = plan.settings, model.config.get_text_config()
-    width, layers = getattr(config, "hidden_size", 0), getattr(config, "num_hidden_layers", 1)
-    per_layer = FP32 * activations_per_layer(config)
-    recomputed = per_layer + layers * FP32 * width
-    per_token = recomputed if settings.gradient_checkpointing else layers * per_layer
-    longest = max(map(max, lengths.train))
-    size = math.ceil(settings.batch_size / ranks.count)
-    # The longest level's typical batch, with the longest example in it.
-    typical = max((min(size, len(ls)) - 1) * sum(ls) / len(ls) + max(ls) for ls in lengths.train)
-    rows = min(settings.micro_batch_size or size, size)
-    tokens = max(min(typical, settings.micro_batch_tokens, rows * longest), longest)
-    logits = FP32 * tokens * config.vocab_size
-    chunked = packed_attention.can_pack(model) and not any(
-        "extra_loss" in p.hooks for p in plan.plugins
+def _count(plugin: object, name: str) -> float:
+    """Parameter-sized vectors, as a plugin declares them."""
+    usual = _count(plugin, "buffers") if name == "buffers_between_levels" else 0
+    count = getattr(plugin, name, usual)
+    return count if isinstance(count, int | float) else 0
+
+
+def _demands(plan: Plan, hardware: Hardware) -> Demands:
+    plugins = [plugin.instance for plugin in plan.plugins]
+    lasting = [_count(p, "buffers") - _count(p, "working_buffers") for p in plugins]
+    between = [_count(plugin, "buffers_between_levels") for plugin in plugins]
+    return Demands(
+        buffers=_declared(plan, "buffers"),
+        working=_declared(plan, "working_buffers"),
+        between_levels=sum(n or held for n, held in zip(between, lasting, strict=True))
+        if any(between)
+        else 0,
+        # Nothing else needs more vectors between levels than during them.
+        second_order=any(n > max(held, 2) for n, held in zip(between, lasting, strict=True)),
+        needs_logits=any("extra_loss" in plugin.hooks for plugin in plan.plugins),
+        offloaded=plan.operation.offload_buffers and hardware.device == "cuda",
     )
-    activations = tokens * per_token + 3 * (
-        min(logits, FP32 * chunked_loss.LOGITS_PER_CHUNK) if chunked else logits
-    )
-
-    shard, slice_ = weights / ranks.count, vector / ranks.count
-    embeddings = FP32 * config.vocab_size * width
-    gathered = 2 * (embeddings + weights / layers) if ranks.count > 1 else 0
-    offloaded = plan.operation.offload_buffers and ranks.device.type == "cuda"
-    buffers = 0 if offloaded else _declared(plan, "buffers") * slice_
-    # Within one micro-batch, gradients appear as activations go; over several they add up.
-    working = slice_ + activations if tokens < typical else max(slice_, activations) + embeddings
-
-    curvature = _declared(plan, "buffers_between_levels") * slice_
-    # Rows whose graph does not fit take central differences, which are ordinary backward passes.
-    graph = min(graph_bytes(config, longest, longest), graph_room(ranks.device))
-    second_order = max(graph if ranks.count == 1 else 0, longest * per_token)
-
-    span = max(lengths.prompts) + settings.max_new_tokens
-    slots = min(count_slots(model.config, ranks.device, span), len(lengths.prompts))
-    copied = ranks.count > 1 or (
-        ranks.device.type == "cpu" and weights <= cpu_matmul.LARGEST_PREPACKED_BYTES
-    )
-    phases = {
-        "training": shard + gathered + 2 * slice_ + buffers + working,
-        "between levels": shard + gathered + curvature + (second_order if curvature else 0),
-        "evaluation": shard
-        + weights * copied
-        + buffers
-        + slots * span * cache_bytes_per_token(config),
-    }
-    return {phase: int(size) for phase, size in phases.items()}

@@ -9,11 +9,13 @@ from clbench.core.curriculum import Example
 from clbench.core.errors import InputError
 from clbench.core.values import value_text
 from clbench.model import devices
+from clbench.model.chat_form import thinking_of
 from clbench.model.loading import ModelSource, context_length
 from clbench.model.ranks import Ranks
 from clbench.model.tokenization import Encoder
 from clbench.runs import provenance
-from clbench.runs.memory_estimate import Lengths
+from clbench.runs.identity import Identity
+from clbench.runs.memory_model import Lengths
 from clbench.runs.plan import Plan
 
 # For a dry run on a folder that holds only a config.
@@ -27,11 +29,19 @@ class Prepared:
     encoder: Encoder
     lengths: Lengths
     warnings: list[str]
+    thinking: str | None
+    """None where the setting makes no difference."""
 
 
 def model_source(plan: Plan) -> ModelSource:
     settings = plan.settings
     return ModelSource(settings.model, settings.revision, plan.operation.trust_remote_code)
+
+
+def identify(plan: Plan, ranks: Ranks | None = None) -> Identity:
+    cache = Cache.from_environment("files") if plan.operation.cache else Cache()
+    files = provenance.model_files(model_source(plan), cache)
+    return Identity(plan, files, ranks.device.type, ranks.count) if ranks else Identity(plan, files)
 
 
 def open_cache(plan: Plan, ranks: Ranks) -> Cache:
@@ -68,7 +78,9 @@ def encode(plan: Plan, source: ModelSource, config: Any, cache: Cache) -> Prepar
     settings, levels = plan.settings, plan.curriculum.levels
     context = context_length(config)
     limit = min(settings.max_length, context or settings.max_length)
-    encoder = Encoder(source.tokenizer(), settings.prompt, limit)
+    usual = thinking_of(example for level in plan.benchmark.levels for example in level.train)
+    thinking = usual if settings.thinking == "auto" else settings.thinking
+    encoder = Encoder(source.tokenizer(), settings.prompt, limit, thinking)
     encoder.prepare([e for level in levels for e in (*level.train, *level.test)], cache)
     train, prompts, warnings = [], [], []
     for level in levels:
@@ -93,7 +105,13 @@ def encode(plan: Plan, source: ModelSource, config: Any, cache: Cache) -> Prepar
                     f"{len(prompt)} tokens, and the model reads at most {context}; shorten the "
                     "problem, or use a model with a longer context"
                 )
-    return Prepared(encoder, Lengths(train, prompts), warnings)
+    if thinking == "on" != usual:
+        lacks = "no solution has a think block, so training teaches an empty one"
+        warnings.append(
+            f"--thinking on: {lacks if encoder.form.can_think else 'the model has no such mode'}"
+        )
+    matters = encoder.form.can_think or thinking == "off" != usual
+    return Prepared(encoder, Lengths(train, prompts), warnings, thinking if matters else None)
 
 
 def has_tokenizer(source: ModelSource) -> bool:

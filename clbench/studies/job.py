@@ -5,13 +5,14 @@ import logging
 import os
 import sys
 import traceback
-from collections.abc import Mapping
-from contextlib import chdir
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import chdir, contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal
 
 from clbench.core.errors import Diverged, HookError, InputError, RunError
+from clbench.core.process import MEETING
 from clbench.core.progress import Progress
 from clbench.core.values import value_text
 from clbench.runs.plan import LoadedBenchmark, Plan, load_benchmark, make_plan
@@ -65,6 +66,10 @@ class Job:
     family: str
     """Runs of one family have the same untrained evaluation and, mostly, the same first level."""
 
+    @property
+    def devices(self) -> int:
+        return int(self.request.get("devices") or 1)
+
 
 @dataclass(frozen=True)
 class Outcome:
@@ -72,6 +77,10 @@ class Outcome:
     message: str = ""
     tainted: bool = False
     """The process may be unfit for another run, as after a CUDA error."""
+
+
+def by_devices(jobs: Sequence[Job]) -> list[list[Job]]:
+    return [[j for j in jobs if j.devices == count] for count in sorted({j.devices for j in jobs})]
 
 
 def plan_job(request: Mapping[str, Any]) -> Plan:
@@ -108,13 +117,22 @@ def carry_out(job: Job) -> Outcome:
 def _run(job: Job) -> None:
     import torch
 
-    from clbench.runs.launch import Launch
+    from clbench.runs.launch import launch
 
     gc.collect()  # The last run's model may be held by a cycle.
     torch.cuda.empty_cache()
     torch.set_num_threads(job.threads)
     with chdir(job.home):
-        Launch(plan_job({**job.request, "out": job.folder})).run(Progress())
+        request = {**job.request, "out": job.folder, "gpu_memory": None}
+        launch(request, plan_job(request), _logging)
+
+
+@contextmanager
+def _logging() -> Iterator[Progress]:
+    """A rank that the job starts has the log as its standard error. The first one writes to it."""
+    if MEETING in os.environ and os.environ["RANK"] == "0":
+        _log_to_stderr()
+    yield Progress()
 
 
 def _failure(error: BaseException) -> Outcome:
@@ -133,6 +151,10 @@ def _log_to(file: Path) -> None:
     with file.open("ab") as log_file:
         for descriptor in (1, 2):
             os.dup2(log_file.fileno(), descriptor)
+    _log_to_stderr()
+
+
+def _log_to_stderr() -> None:
     logger = logging.getLogger("clbench")
     if not logger.handlers:
         logger.addHandler(logging.StreamHandler(sys.stderr))

@@ -21,7 +21,7 @@ from typing import IO
 
 from clbench.core.process import claim_process
 from clbench.core.stop_request import StopRequest
-from clbench.studies.job import Job, Outcome, carry_out
+from clbench.studies.job import Job, Outcome, by_devices, carry_out
 
 THREAD_VARIABLES = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "RAYON_NUM_THREADS")
 POLL_SECONDS = 0.2
@@ -30,18 +30,32 @@ log = logging.getLogger("clbench")
 
 
 class Workers:
-    """`gpus` are handed out in turn, one to each worker."""
+    """`gpus` are handed out in turn, to each worker as many as its runs have devices."""
 
     def __init__(self, count: int, gpus: Sequence[str], stop: StopRequest) -> None:
         self.count, self.gpus, self.stop = count, gpus, stop
         self._workers: dict[int, _Worker] = {}
+        self._devices = 1
         self._replies: queue.SimpleQueue[tuple[_Worker, str]] = queue.SimpleQueue()
 
     def run(self, jobs: Sequence[Job]) -> Iterator[tuple[Job, Outcome]]:
         """Yields outcomes as they come. After a signal, no further job starts."""
-        waiting = deque(jobs)
+        for alike in by_devices(jobs):
+            yield from self._run_alike(alike)
+
+    def _run_alike(self, jobs: Sequence[Job]) -> Iterator[tuple[Job, Outcome]]:
+        waiting, devices = deque(jobs), jobs[0].devices
+        if devices != self._devices:  # A worker sees its own GPUs for life.
+            self.close()
+            self._workers, self._devices = {}, devices
+        # Runs of several devices are large, and two of them never share a GPU.
+        count = (
+            min(self.count, max(len(self.gpus) // devices, 1))
+            if self.gpus and devices > 1
+            else self.count
+        )
         while True:
-            for slot in range(self.count):
+            for slot in range(count):
                 worker = self._workers.get(slot)
                 if self.stop.signal_number and worker:
                     worker.dismiss()
@@ -66,7 +80,10 @@ class Workers:
         if slot not in self._workers or self._workers[slot].process.poll() is not None:
             environment = dict.fromkeys(THREAD_VARIABLES, str(threads))
             if self.gpus:
-                environment["CUDA_VISIBLE_DEVICES"] = self.gpus[slot % len(self.gpus)]
+                first = slot * self._devices % len(self.gpus)
+                environment["CUDA_VISIBLE_DEVICES"] = ",".join(
+                    self.gpus[first : first + self._devices]
+                )
             self._workers[slot] = _Worker(environment, self._replies)
         return self._workers[slot]
 

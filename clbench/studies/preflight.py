@@ -10,18 +10,18 @@ import torch
 from clbench.core.cache import Cache
 from clbench.core.errors import InputError
 from clbench.core.record import STARTED_FILE
-from clbench.model import devices
+from clbench.extension.plugin import DECLARATIONS
 from clbench.model.loading import ModelSource
 from clbench.model.ranks import Ranks
-from clbench.runs import preflight, provenance
+from clbench.runs import preflight
 from clbench.runs.folder import RunFolder
 from clbench.runs.identity import Identity
-from clbench.runs.memory_estimate import Lengths, check_memory, estimate
+from clbench.runs.memory_estimate import Hardware, check_memory, estimate
+from clbench.runs.memory_model import Lengths
 from clbench.runs.plan import Plan
 
 # The settings that decide how the data is tokenised.
-TEXT_SETTINGS = ("data", "split", "limit_train", "limit_test", "prompt", "max_length")
-CPU = Ranks(torch.device("cpu"))
+TEXT_SETTINGS = ("data", "split", "limit_train", "limit_test", "prompt", "thinking", "max_length")
 
 log = logging.getLogger("clbench")
 
@@ -53,19 +53,25 @@ class Preflight:
     def check_needs(self, plan: Plan) -> None:
         source, settings = preflight.model_source(plan), vars(plan.settings)
         others = [value for name, value in settings.items() if name != "lr"]
-        key = repr((plan.bench, plan.bench_options, [p.name for p in plan.plugins], others))
+        methods = [
+            [p.name, *(getattr(p.instance, n, 0) for n in DECLARATIONS)] for p in plan.plugins
+        ]
+        key = repr((plan.bench, plan.bench_options, methods, others, plan.operation))
         if key in self._fitting or source not in self._configs:
             return
         self._fitting.add(key)
-        ranks = self._ranks(plan.settings.device)
-        needs = estimate(plan, source, self._configs[source], self._measure(plan, source), ranks)
+        needs = estimate(
+            plan, source, self._configs[source], self._measure(plan, source), self._hardware(plan)
+        )
         try:
-            if self.local:
-                check_memory(plan, needs, ranks)
+            if self.local or plan.operation.gpu_memory:
+                check_memory(plan, needs)
         except InputError as error:
-            if not self.dry:
-                raise InputError(f"{source.name}: {error}") from None
-            self._warn(f"{source.name}: {error}")
+            method = " + ".join(plugin.name for plugin in plan.plugins)
+            problem = f"{method} on {plan.bench}, {source.name}: {error}"
+            if plan.operation.gpu_memory or not self.dry:
+                raise InputError(problem) from None
+            self._warn(problem)
 
     def check_folder(self, plan: Plan, path: Path) -> None:
         """It must hold this very run, on whatever device."""
@@ -73,20 +79,22 @@ class Preflight:
         if source not in self._configs:
             return
         if source not in self._hashes:
-            self._hashes[source] = provenance.model_files(source)
+            self._hashes[source] = preflight.identify(plan).model_files
         folder = RunFolder(str(path), Identity(plan, self._hashes[source]))
         folder.check_owner()
         if folder.finished and (path / STARTED_FILE).exists():
             for doubt in folder.doubts():
                 self._warn(f"a finished run is kept, but {doubt}")
 
-    def _ranks(self, device: str) -> Ranks:
+    def _hardware(self, plan: Plan) -> Hardware:
         try:
-            return Ranks(devices.choose_device(device))
+            return Hardware.assumed(plan)
         except InputError:
-            if (self.local and not self.dry) or not re.fullmatch(r"cuda(:\d+)?|mps", device):
+            if (self.local and not self.dry) or not re.fullmatch(
+                r"cuda(:\d+)?|mps", plan.settings.device
+            ):
                 raise
-            return CPU
+            return Hardware.of(Ranks(torch.device("cpu"), 0, plan.operation.devices or 1))
 
     def _measure(self, plan: Plan, source: ModelSource) -> Lengths:
         settings = [getattr(plan.settings, name) for name in TEXT_SETTINGS]

@@ -25,7 +25,7 @@ from clbench.core.options import option
 from clbench.core.process import claim_process
 from clbench.core.record import RESULT_FILE
 from clbench.core.stop_request import StopRequest
-from clbench.studies.job import Job, Outcome, carry_out
+from clbench.studies.job import Job, Outcome, by_devices, carry_out
 
 FOLDER = ".slurm"
 LARGEST_ARRAY = 1000  # Slurm's default limit.
@@ -47,7 +47,9 @@ class Slurm:
     constraint: str | None = None
     gres: str | None = None
     mem: str | None = None
-    gpus_per_node: int | None = option(None, "A run uses one GPU.", ge=1, le=1)
+    gpus_per_node: int | None = option(
+        None, "1 gives each run a GPU for each of its devices.", ge=1
+    )
     cpus_per_task: int | None = option(None, "The study's threads if not given.", ge=1)
     time: int | str = option(60, "Minutes, or [DAYS-]HOURS:MM:SS, before a run is requeued.")
     signal_seconds: int = option(120, "How long before that it writes its checkpoint.", ge=1)
@@ -97,8 +99,14 @@ class Cluster:
             yield from ((job, Outcome("finished")) for job in done)
             jobs = [job for job in jobs if job not in done]
         for start in range(0, len(jobs), LARGEST_ARRAY):
-            if not self.stop.signal_number:
-                yield from self._watch(self._submit(jobs[start : start + LARGEST_ARRAY]))
+            arrays = by_devices(jobs[start : start + LARGEST_ARRAY])
+            # Each array has its own limit, so under --jobs they go one after another.
+            for together in [arrays] if self.count == LARGEST_ARRAY else [[a] for a in arrays]:
+                if not self.stop.signal_number:
+                    tasks = [self._submit(array) for array in together]
+                    yield from self._watch(
+                        {task: job for each in tasks for task, job in each.items()}
+                    )
 
     def close(self) -> None:
         """Jobs go on without the sweep, and the next sweep waits for them."""
@@ -120,17 +128,20 @@ class Cluster:
         return {task.job_id: job for task, job in zip(tasks, jobs, strict=True)}
 
     def _parameters(self, jobs: Sequence[Job]) -> dict[str, Any]:
-        options = self.options
-        plain = ("partition", "account", "qos", "constraint", "gres", "mem", "gpus_per_node")
+        options, devices = self.options, jobs[0].devices
+        cpus = options.cpus_per_task or jobs[0].threads * devices
+        plain = ("partition", "account", "qos", "constraint", "mem")
         more = {name: value for name, value in (options.sbatch or {}).items() if value is not False}
         return {name: getattr(options, name) for name in plain} | {
+            "gpus_per_node": options.gpus_per_node and devices,
+            "gres": options.gres and _with_gpus(options.gres, devices),
             "job_name": self.name,
             "time": options.minutes,
             "signal_delay_s": options.signal_seconds,
-            "cpus_per_task": options.cpus_per_task or jobs[0].threads,
+            "cpus_per_task": cpus,
             "array_parallelism": self.count,
             "setup": [f"export OMP_NUM_THREADS={jobs[0].threads}", options.setup],
-            "srun_args": [f"--cpus-per-task={options.cpus_per_task or jobs[0].threads}"],
+            "srun_args": [f"--cpus-per-task={cpus}"],
             "stderr_to_stdout": True,
             "wckey": None,
             "additional_parameters": {"requeue": True, **more},
@@ -186,6 +197,12 @@ class Cluster:
                 raise RunError(f"cannot reach Slurm: {answer.stderr.strip()}")
             time.sleep(LONGEST_POLL_SECONDS)
         return dict(line.split(maxsplit=1) for line in answer.stdout.splitlines())
+
+
+def _with_gpus(gres: str, count: int) -> str:
+    """Raise the number in gpu:1 or gpu:a100:1 to `count`."""
+    pattern = r"(?<![^,])(gpu(?::(?!\d+(?:,|$))[^:,]+)?)(?::(\d+))?(?=,|$)"
+    return re.sub(pattern, lambda found: f"{found[1]}:{max(int(found[2] or 1), count)}", gres)
 
 
 def check_cluster(out: Path) -> None:

@@ -226,7 +226,7 @@ class _Reader:
         declared = (SETTINGS | OPERATION)[name]
         values = [declared.convert(one, key) for one in _grid(declared, value, key)]
         if name in OPERATION and len(values) > 1:
-            raise InputError(f"{key} does not change a result, so it takes one value")
+            raise InputError(f"{key} makes no row of its own, so it takes one value")
         return values
 
     def _candidates(

@@ -31,7 +31,12 @@ from clbench.training.first_level_cache import FirstLevelCache
 from clbench.training.objective import Objective
 from clbench.training.schedule import Batches, Schedule
 from clbench.training.step_log import StepLog
-from clbench.training.weight_change import FEW_WEIGHTS_CHANGED, changed_share, sample_weights
+from clbench.training.weight_change import (
+    FEW_WEIGHTS_CHANGED,
+    changed_share,
+    coarsest,
+    sample_weights,
+)
 
 log = logging.getLogger("clbench")
 
@@ -79,6 +84,7 @@ class CurriculumRun:
             {level.name: level.test for level in curriculum.levels},
             max_new_tokens=settings.max_new_tokens,
             scoring=curriculum.scoring,
+            precision=settings.eval_precision,
             cache=cache,
             journal=workspace.journal,
             progress=progress,
@@ -102,13 +108,12 @@ class CurriculumRun:
         if state.is_past(level, phase):
             return False
         cpu_malloc.release()
-        # A run that resumes at this very phase takes no checkpoint, which would clear its journal.
-        if (state.level, state.phase) != (level, phase):
-            if level != state.level:
-                state.step, state.loss_sum, state.running_means = 0, 0.0, {}
-            state.level, state.phase = level, phase
-            if checkpoint:
-                self.checkpoints.save()
+        moves = (state.level, state.phase) != (level, phase)
+        if level != state.level:
+            state.step, state.loss_sum, state.running_means = 0, 0.0, {}
+        state.level, state.phase = level, phase
+        # A run that resumes at this very phase has its checkpoint already.
+        self.checkpoints.enter_phase(checkpoint=checkpoint and moves)
         state.label, state.steps = self._label(), state.step
         seed_globals(self.network.device, self.settings.seed, phase, level)
         return True
@@ -125,11 +130,14 @@ class CurriculumRun:
         for vector in state.moments:  # Their memory is needed for curvature and decoding.
             vector.clear()
         self.objective.finite("the weights' norm", vectors.norm(network.trainable, network.ranks))
-        changed = changed_share(network, state.weight_sample)
+        precision = coarsest(self.settings, network.device)
+        changed = changed_share(network, state.weight_sample, precision)
         if changed < FEW_WEIGHTS_CHANGED:
+            rounded = precision != "fp32"
             state.warn(
                 f"training changed only {changed:.2%} of the weights on {state.label}, "
-                "so low forgetting means little; raise --lr"
+                f"{f'as {precision} rounds them, ' * rounded}so low forgetting means little; "
+                f"raise --lr{', or use fp32' * rounded}"
             )
         counts = self.schedule.counts(level, state.extra_examples, len(batches))
         mean_loss = state.loss_sum / len(batches)
@@ -161,16 +169,16 @@ class CurriculumRun:
             graded = self.evaluator.from_json(state.stages[-1])
             previous = Evaluation(graded, json.loads(state.drafts), state.evaluated_weights)
         found = self.evaluator.evaluate(previous, label=state.label, place=state.level)
+        self.checkpoints.save_evaluation()
         state.stages.append(self.evaluator.to_json(found.graded))
         state.drafts, state.evaluated_weights = json.dumps(found.tokens), found.weights
-        self.checkpoints.save_journal()
         accuracy = [sum(o.correct for o in level) / len(level) for level in found.graded.values()]
         after = None if state.level == UNTRAINED else state.level
         self.step_log.write({"event": "evaluation", "after": after, "accuracy": accuracy})
         log.info("%s: accuracy %s", state.label, " ".join(f"{a:.3f}" for a in accuracy))
         if after is not None and self.operation.save == "levels":
             folder = self.folder / LEVEL_MODELS / f"level-{after}"
-            save_model(self.network, self.encoder.tokenizer, folder)
+            save_model(self.network, self.encoder, folder)
 
     def _label(self) -> str:
         level = self.state.level

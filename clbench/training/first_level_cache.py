@@ -13,7 +13,6 @@ from clbench.core.hashing import digest
 from clbench.core.settings import Settings
 from clbench.extension.dispatch import Dispatcher
 from clbench.extension.hooks import UPDATE_HOOKS
-from clbench.model import vectors
 from clbench.model.cost_meter import UNCHARGED
 from clbench.training.schedule import Batches
 from clbench.training.step_log import StepLog
@@ -70,5 +69,4 @@ class FirstLevelCache:
         network, encoder = self.network, self.plugins.workspace.encoder
         rows = [digest([(row.ids, row.prompt_length) for row in encoder.rows(b)]) for b in batches]
         trained = [name for name, parameter in network.trainable.items() if parameter.requires_grad]
-        weights = vectors.fingerprint(network.weights)
-        return digest("first level", weights, trained, rows, asdict(self.settings))
+        return digest("first level", network.checksum(), trained, rows, asdict(self.settings))

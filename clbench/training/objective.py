@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import torch
+from torch import Tensor
 
 from clbench.core.curriculum import Example
 from clbench.core.errors import Diverged
@@ -23,27 +24,25 @@ class Objective:
     encoder: Encoder
     state: RunState
 
-    def backward(self, examples: Sequence[Example], terms: Sequence[gradients.Term]) -> float:
-        """Set the parameters' gradients, and return the loss."""
-        rows, half = self.encoder.rows(examples), self.settings.precision == "bf16"
+    def backward(self, examples: Sequence[Example], terms: Sequence[gradients.Term]) -> Tensor:
+        """Set the parameters' gradients. Reading the loss would make the host wait for them."""
+        rows = self.encoder.rows(examples)
         weights = gradients.row_weights(rows, "tokens")
-        loss = gradients.backward(
-            self.batcher, rows, weights, examples=examples, terms=terms, autocast=half
-        )
-        return self.finite("the loss", loss)
+        return gradients.backward(self.batcher, rows, weights, examples=examples, terms=terms)
 
-    def clip_gradients(self) -> float:
-        """Returns their norm before clipping."""
+    def clip_gradients(self, loss: Tensor) -> tuple[float, float]:
+        """Returns the loss, and the gradient's norm before clipping."""
         network, clip = self.batcher.network, self.settings.clip
         gradient = gradients.current_gradients(network)
-        norm = self.finite("the gradient's norm", vectors.norm(gradient, network.ranks))
+        value, norm = vectors.sum_and_norm(loss, gradient, network.ranks)
+        self.finite("the loss", value)
+        self.finite("the gradient's norm", norm)
         if 0 < clip < norm:
             torch._foreach_mul_([vectors.local(g) for g in gradient.values()], clip / norm)
-        return norm
+        return value, norm
 
-    def finite(self, what: str, value: float) -> float:
+    def finite(self, what: str, value: float) -> None:
         if not math.isfinite(value):
             raise Diverged.not_finite(
                 f"{what} is {value} at {self.state.label}, step {self.state.step}"
             )
-        return value

@@ -123,8 +123,24 @@ def test_a_graph_too_large_for_the_device_gives_way_to_differences(
     direction = learner.gradient(examples)
     exact = learner.hessian_vector_product(examples, direction)
     monkeypatch.setattr(hessian.devices, "total_memory", lambda device: 1000)
-    monkeypatch.delattr(hessian, "_double_backward")
-    assert reference.distance(learner.hessian_vector_product(examples, direction), exact) < 2e-3
+    found = make_learner(make_model()).hessian_vector_product(examples, direction)
+    assert 1e-5 < reference.distance(found, exact) < 2e-3
+
+
+def test_running_out_of_memory_gives_way_to_ordinary_passes(
+    make_model, make_learner, examples, monkeypatch, caplog
+):
+    def too_large(*_):
+        raise torch.OutOfMemoryError("out of memory")
+
+    expected = make_learner(make_model()).influence(examples, depth=3, scale=1e4).scores
+    learner = make_learner(make_model())
+    monkeypatch.setattr(packed_attention, "smooth_attention", too_large)
+    monkeypatch.setattr(packed_attention, "SHORT", 0)
+    assert learner.influence(examples, depth=3, scale=1e4).scores == pytest.approx(
+        expected, rel=1e-2
+    )
+    assert "out of memory in curvature work" in caplog.text
 
 
 def test_long_weights_do_not_lengthen_the_difference_step(

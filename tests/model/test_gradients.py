@@ -97,7 +97,9 @@ def test_a_model_that_packing_would_get_wrong_is_padded(make_model, make_learner
     model = make_model()
     model.lm_head.register_forward_hook(lambda module, given, logits: logits.cumsum(-2))
     assert not make_learner(model)._network.packed
-    assert not make_learner(make_model("mistral", sliding_window=8))._network.packed
+    assert not make_learner(
+        make_model("gpt2", scale_attn_by_inverse_layer_idx=True)
+    )._network.packed
 
 
 def limit_memory(monkeypatch, tokens):

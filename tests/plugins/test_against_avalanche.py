@@ -6,7 +6,9 @@ import pytest
 import torch
 
 import clbench
-from clbench.training.loop import plan_batches
+from clbench.model.loading import ModelSource
+from clbench.model.tokenization import Encoder
+from clbench.training.schedule import Schedule
 
 LR, EPSILON = 1e-2, 1e-2  # With a large epsilon, Adam shows errors of scale.
 
@@ -18,8 +20,10 @@ def avalanche_run(make_model, tokenizer):
     from avalanche.training.plugins import EvaluationPlugin
 
     def run(plugin, curriculum, batch_size, before_level=lambda level: None):
-        settings = clbench.Settings(batch_size=batch_size)
-        orders = [plan_batches(lv.train, settings, t) for t, lv in enumerate(curriculum.levels)]
+        schedule = Schedule(
+            clbench.Settings(batch_size=batch_size), Encoder(ModelSource("tiny").tokenizer())
+        )
+        orders = list(map(schedule.batches, curriculum.train_stream))
         levels = [
             replace(level, train=[example for batch in order for example in batch])
             for level, order in zip(curriculum.levels, orders, strict=True)

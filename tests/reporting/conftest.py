@@ -54,6 +54,8 @@ def build_record(plugins, flags, seconds, stored, provenance, settings):
             "data_fingerprint": "data",
             "test_fingerprints": [f"items of {level}" for level in levels],
             "training_version": "1",
+            "precision": "fp32",
+            "eval_precision": "fp32",
             "grader_version": GRADER_VERSION,
             "plugin_fingerprints": ["source" for _ in plugins],
             "defaults": {},

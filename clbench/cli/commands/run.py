@@ -37,38 +37,35 @@ def _flag(option: Option) -> click.Option:
 )
 @click.option("--config", metavar="FILE", help="A TOML file with these flags as keys. Flags win.")
 @click.option("--dry-run", is_flag=True, help="Print the settings and the needs, and stop.")
-@click.option(
-    "--devices", type=click.IntRange(1), metavar="N", help="The devices to assume in a dry run."
-)
-def command(plugin: tuple[str, ...], dry_run: bool, devices: int | None, **flags: Any) -> None:
+def command(plugin: tuple[str, ...], dry_run: bool, **flags: Any) -> None:
     """Train and evaluate one curriculum, or continue it."""
     from clbench.runs.plan import make_plan
 
-    if devices and not dry_run:
-        raise InputError("--devices is for --dry-run; start several devices with torchrun")
-    plan = make_plan({"plugin": plugin or None, **flags})
+    if flags["gpu_memory"] and not dry_run:
+        raise InputError("--gpu-memory is for --dry-run; a run goes by its real device")
+    request = {"plugin": plugin or None, **flags}
+    plan = make_plan(request)
 
     from clbench.cli.progress import showing_progress
     from clbench.cli.summary import print_estimate, print_record
-    from clbench.runs.launch import Launch
-    from clbench.runs.memory_estimate import check_memory
+    from clbench.runs.dry_run import preview
+    from clbench.runs.launch import launch
+    from clbench.runs.memory_estimate import shortage
     from clbench.runs.preflight import announce
 
-    launch = Launch(plan)
-    if dry_run:
-        announce(plan)
-        needs = launch.estimate(devices)
+    if not dry_run:
+        finished = launch(request, plan, showing_progress)
         if console.is_leading_rank():
-            print_estimate(launch.identity.config, needs, launch.folder.path)
-        try:
-            check_memory(plan, needs, launch.ranks)
-        except InputError as error:
-            console.say(f"warning: {error}", style="yellow")
+            print_record(finished.record, finished.folder)
         return
-    with showing_progress() as progress:
-        finished = launch.run(progress)
+    announce(plan)
+    config, needs, folder = preview(plan)
     if console.is_leading_rank():
-        print_record(finished.record, finished.folder)
+        print_estimate(config, needs, folder)
+    if (problem := shortage(plan, needs)) and plan.operation.gpu_memory:
+        raise InputError(problem)
+    if problem:
+        console.say(f"warning: {problem}", style="yellow")
 
 
 command.params += [_flag(o) for cls in (Settings, Operation) for o in options_of(cls).values()]

@@ -13,6 +13,8 @@ from torch.nn.functional import cross_entropy
 from clbench.model.kernels.cpu_matmul import product
 
 LOGITS_PER_CHUNK = 1 << 24
+# Each chunk passes over the whole matrix and its gradient, which a GPU needs many tokens to repay.
+GPU_FACTOR = 8
 LOGITS_IN_CACHE = 1 << 20
 ROWS_PER_BLOCK = 4096
 
@@ -41,13 +43,17 @@ def weighted_loss(head: nn.Module, hidden: Tensor, labels: Tensor, weights: Tens
     return (token_losses(head(hidden), labels) * weights).sum()
 
 
-def best_tokens(head: Any, hidden: Tensor) -> list[int]:
+def best_tokens(head: Any, hidden: Tensor) -> Tensor:
     chunks = hidden.split(_tokens_per_chunk(head.weight))
-    return torch.cat([head(chunk).argmax(-1) for chunk in chunks]).tolist()
+    return torch.cat([head(chunk).argmax(-1) for chunk in chunks])
+
+
+def logits_per_chunk(device: str) -> int:
+    return LOGITS_PER_CHUNK * (GPU_FACTOR if device == "cuda" else 1)
 
 
 def _tokens_per_chunk(matrix: Any) -> int:
-    return max(LOGITS_PER_CHUNK // len(matrix), 1)
+    return max(logits_per_chunk(matrix.device.type) // len(matrix), 1)
 
 
 class _ChunkedLoss(torch.autograd.Function):
@@ -60,20 +66,27 @@ class _ChunkedLoss(torch.autograd.Function):
         loss = weights.new_zeros(())
         hidden_gradient = torch.empty_like(hidden)
         matrix_gradient = torch.zeros_like(matrix) if ctx.needs_input_grad[1] else None
-        size = _tokens_per_chunk(matrix)
+        size, rows = (
+            _tokens_per_chunk(matrix),
+            ROWS_PER_BLOCK * (GPU_FACTOR if matrix.is_cuda else 1),
+        )
+        dtype, device = matrix.dtype, matrix.device.type
+        if torch.is_autocast_enabled(device):  # Once, and not for each product.
+            matrix = matrix.to(torch.get_autocast_dtype(device))
         for start in range(0, len(hidden), size):
             part = slice(start, start + size)
             x, y, w = hidden[part], labels[part, None], weights[part, None]
-            logits = product(x, matrix).to(matrix.dtype)
+            logits = product(x, matrix).to(dtype)
             logits -= logits.amax(-1, keepdim=True)
             chosen = logits.gather(-1, y)
             total = logits.exp_().sum(-1, keepdim=True)
             loss += (w * (total.log() - chosen)).sum()
-            gradient = logits.mul_(w / total).scatter_add_(-1, y, -w)
+            gradient = logits.mul_(w / total)
+            gradient = gradient.scatter_(-1, y, gradient.gather(-1, y) - w).to(matrix.dtype)
             hidden_gradient[part] = product(gradient, matrix.T)
             if matrix_gradient is not None:
                 # In blocks of the vocabulary, to need no second tensor of the matrix's size.
-                blocks = matrix_gradient.split(ROWS_PER_BLOCK), gradient.split(ROWS_PER_BLOCK, -1)
+                blocks = matrix_gradient.split(rows), gradient.split(rows, -1)
                 for target, block in zip(*blocks, strict=True):
                     target += product(block.T, x.T)
         ctx.gradients = hidden_gradient, matrix_gradient

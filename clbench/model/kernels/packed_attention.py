@@ -6,15 +6,27 @@ start. transformers lets us supply it; the model's own code does the rest.
 
 from collections.abc import Callable, Sequence
 from itertools import chain
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import pad, scaled_dot_product_attention
 
+from clbench.model.loading import text_decoder
+
 IMPLEMENTATION = "clbench"
-ARCHITECTURES = ("gpt2", "llama", "mistral", "qwen2", "qwen3")
+ARCHITECTURES = (
+    "gemma3_text",
+    "gpt2",
+    "llama",
+    "mistral",
+    "olmo2",
+    "phi3",
+    "qwen2",
+    "qwen3",
+    "qwen3_moe",
+)
 # Other kinds of rotary embedding depend on the longest sequence in the batch.
 STATIC_ROPE = ("default", "linear", "llama3", "yarn")
 QUERIES_PER_BLOCK = 64
@@ -22,21 +34,41 @@ SHORT = 96
 # Elsewhere, a repeatable `index_select` sorts its indices in every backward pass.
 ADDS_BY_INDEX = ("cpu",)
 
-Attend = Callable[[int, Tensor, Tensor, Tensor, float | None], Tensor]
-"""(layer, query, key, value, scale) -> output, each tensor [tokens, heads, head size]."""
+
+class Layer(NamedTuple):
+    number: int
+    scale: float
+    window: int | None
+    """How many tokens a query sees, its own among them; None for all that precede it."""
+
+
+Attend = Callable[[Layer, Tensor, Tensor, Tensor], Tensor]
+"""(layer, query, key, value) -> output, each tensor [tokens, heads, head size]."""
 Move = Callable[[Tensor], Tensor]
 
 
-def can_pack(model: Any) -> bool:
-    config = model.config
-    rope = (getattr(config, "rope_parameters", None) or {}).get("rope_type", "default")
-    return (
-        config.model_type in ARCHITECTURES
-        and type(model).__module__.startswith("transformers.models.")
-        and not getattr(config, "sliding_window", None)
-        and not getattr(config, "scale_attn_by_inverse_layer_idx", False)
-        and rope in STATIC_ROPE
+def obstacle(model: Any, longest: int = 0) -> str | None:
+    """Why the model cannot be packed for sequences of up to `longest` tokens; None if it can."""
+    config = model.config.get_text_config()
+    is_stock = type(model).__module__.startswith("transformers.models.")
+    if config.model_type not in ARCHITECTURES or not is_stock:
+        return f"the architecture {config.model_type} is not covered"
+    unusual = (
+        "scale_attn_by_inverse_layer_idx",
+        "attn_logit_softcapping",
+        "use_bidirectional_attention",
     )
+    if name := next((name for name in unusual if getattr(config, name, None)), None):
+        return f"the model has {name}"
+    rope = getattr(config, "rope_parameters", None) or {}
+    for each in [value for value in rope.values() if isinstance(value, dict)] or [rope]:
+        kind, limit = (
+            each.get("rope_type", "default"),
+            each.get("original_max_position_embeddings", 0),
+        )
+        if kind not in STATIC_ROPE and not (kind == "longrope" and longest <= limit):
+            return f"at these lengths its rotary embedding, {kind}, depends on the batch"
+    return None
 
 
 def install_attention(model: Any) -> None:
@@ -49,16 +81,21 @@ def install_attention(model: Any) -> None:
         if attend is None:
             return ordinary(module, *tensors, **rest)
         query, key, value = (tensor[0].transpose(0, 1) for tensor in tensors[:3])
-        return attend(module.layer_idx, query, key, value, rest.get("scaling"))[None], None
+        scale = rest.get("scaling") or query.shape[-1] ** -0.5
+        layer = Layer(module.layer_idx, scale, rest.get("sliding_window"))
+        return attend(layer, query, key, value)[None], None
 
     AttentionInterface.register(IMPLEMENTATION, attention)
     AttentionMaskInterface.register(IMPLEMENTATION, AttentionMaskInterface()["sdpa"])
-    model.config._attn_implementation = IMPLEMENTATION
+    model.config.get_text_config()._attn_implementation = IMPLEMENTATION
+    for module in model.modules():
+        if getattr(module, "rope_type", None) == "longrope":
+            module.rope_type = "default"  # It keeps its short factors, and stops looking.
 
 
 def hidden_states(model: Any, ids: Tensor, positions: Tensor, attend: Attend) -> Tensor:
     """The last layer's output, [tokens, width]."""
-    output: Tensor = model.base_model(
+    output: Tensor = text_decoder(model)(
         input_ids=ids[None],
         position_ids=positions[None],
         attention_mask=torch.empty(1, 1, 0, 0),  # A 4-D mask stops transformers building one.
@@ -97,7 +134,7 @@ class Packing:
         wanted = real & (column >= np.array(wanted_from)[:, None])
 
         def tensor(array: Any) -> Tensor:
-            return torch.from_numpy(array).to(device)
+            return torch.from_numpy(array).to(device, non_blocking=True)
 
         self.ids = tensor(grid[stored])
         self.positions = tensor(stored.nonzero()[1].copy())
@@ -119,11 +156,11 @@ class Packing:
     def collect(self, spread: Tensor) -> Tensor:
         return self._move(spread.transpose(1, 2).flatten(0, 1), self._pick, self._put_back)
 
-    def attend(self, layer: int, q: Tensor, k: Tensor, v: Tensor, scale: float | None) -> Tensor:
+    def attend(self, layer: Layer, q: Tensor, k: Tensor, v: Tensor) -> Tensor:
         q, k, v = self.spread(q), self.spread(k), self.spread(v)
         if self.smooth:
-            return self.collect(smooth_attention(q, k, v, scale, self._lengths))
-        return self.collect(fast_attention(q, k, v, scale))
+            return self.collect(smooth_attention(q, k, v, layer, self._lengths))
+        return self.collect(fast_attention(q, k, v, layer))
 
     def _move(self, tensor: Tensor, move: Move, transposed: Move) -> Tensor:
         if len(self._lengths) == 1:
@@ -169,26 +206,28 @@ def is_short(keys: Tensor) -> bool:
     return keys.device.type == "cpu" and keys.shape[-2] <= SHORT
 
 
-def fast_attention(q: Tensor, k: Tensor, v: Tensor, scale: float | None) -> Tensor:
+def fast_attention(q: Tensor, k: Tensor, v: Tensor, layer: Layer) -> Tensor:
     """Causal attention on [sequences, heads, length, size]."""
     if is_short(k) and not torch.is_autocast_enabled("cpu"):  # Else scores would be bf16.
-        return smooth_attention(q, k, v, scale)
-    if q.device.type != "cpu":  # In fp32, only the CPU's fused kernel takes grouped heads.
+        return smooth_attention(q, k, v, layer)
+    if q.device.type != "cpu":  # Only the CPU's fused kernel takes grouped heads in every case.
         k, v = _ungroup(q, k, v)
-    grouped = k.shape[1] != q.shape[1]
-    return scaled_dot_product_attention(q, k, v, is_causal=True, scale=scale, enable_gqa=grouped)
+    grouped, length = k.shape[1] != q.shape[1], q.shape[-2]
+    mask = _unseen(q, layer) if layer.window and layer.window < length else None
+    return scaled_dot_product_attention(
+        q, k, v, mask, is_causal=mask is None, scale=layer.scale, enable_gqa=grouped
+    )
 
 
 def smooth_attention(
-    q: Tensor, k: Tensor, v: Tensor, scale: float | None, lengths: Sequence[int] = ()
+    q: Tensor, k: Tensor, v: Tensor, layer: Layer, lengths: Sequence[int] = ()
 ) -> Tensor:
     """The same from plain operations, which have second and forward-mode derivatives.
 
     Each block of queries leaves out the later keys, and the last sequences if they have ended.
     """
     k, v = _ungroup(q, k, v)
-    scale, longest = scale or q.shape[-1] ** -0.5, q.shape[-2]
-    future = torch.full((longest, longest), -torch.inf, dtype=q.dtype, device=q.device).triu(1)
+    scale, longest, future = layer.scale, q.shape[-2], _unseen(q, layer)
     if longest <= QUERIES_PER_BLOCK:
         scores = torch.baddbmm(future, q.flatten(0, 1), k.flatten(0, 1).mT, alpha=scale)
         return scores.softmax(-1).view(*q.shape[:3], -1) @ v
@@ -200,6 +239,13 @@ def smooth_attention(
         block = scores.softmax(-1) @ v[:count, :, :end]
         blocks.append(pad(block, (0, 0, 0, 0, 0, 0, 0, len(q) - count)))
     return torch.cat(blocks, -2)
+
+
+def _unseen(q: Tensor, layer: Layer) -> Tensor:
+    """[queries, keys]: minus infinity for later keys and for those beyond the window, else 0."""
+    length = q.shape[-2]
+    hidden = torch.full((length, length), -torch.inf, dtype=q.dtype, device=q.device)
+    return hidden.triu(1) + hidden.tril(-layer.window) if layer.window else hidden.triu(1)
 
 
 def _ungroup(q: Tensor, k: Tensor, v: Tensor) -> tuple[Tensor, Tensor]:

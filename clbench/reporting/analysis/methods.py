@@ -21,7 +21,8 @@ _SAME_METHOD = {
     *EVALUATION,
     *("model", "revision", "data", "seed"),
     # These change a result by rounding at most.
-    *("device", "micro_batch_size", "micro_batch_tokens", "gradient_checkpointing"),
+    *("device", "micro_batch_size", "micro_batch_tokens", "gradient_checkpointing", "packing"),
+    *("thinking", "eval_precision"),  # The protocol has them.
 }
 _DEFAULTS = {
     field.name: list(field.default) if isinstance(field.default, tuple) else field.default

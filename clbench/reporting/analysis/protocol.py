@@ -18,6 +18,9 @@ _PROVENANCE = (
     "data_fingerprint",
     "training_version",
     "grader_version",
+    "thinking",
+    "precision",
+    "eval_precision",
 )
 _LONGEST_VALUE = 40
 
