@@ -183,7 +183,9 @@ class Comparer:
             return False  # Else a model could pass by repeating "What is 47 + 38?".
         if _is_malformed(gold) or _is_malformed(answer):
             return False
-        return self.symbolic(_as_latex(gold, wanted), _as_latex(answer, given))
+        return self.symbolic(
+            gold if wanted is None else str(wanted), answer if given is None else str(given)
+        )
 
 
 def _is_within_limits(text: str) -> bool:
@@ -214,10 +216,6 @@ def _hundredth(value: str) -> str:
     return rf"\frac{{{value}}}{{100}}" if number is None else str(number / 100)
 
 
-def _as_latex(text: str, number: Fraction | None) -> str:
-    return text if number is None else str(number)
-
-
 def _as_numerals(gold: str, answer: str) -> bool | None:
     """Digits in a base. One side may leave the base off, as the problem names it."""
     wanted, given = _IN_BASE.fullmatch(gold), _IN_BASE.fullmatch(answer)
@@ -234,9 +232,8 @@ def _as_clock_times(gold: str, answer: str) -> bool | None:
     wanted, given = _CLOCK_OR_RATIO.fullmatch(gold), _CLOCK_OR_RATIO.fullmatch(answer)
     if not wanted and not given:
         return None
-    return (wanted.groups() if wanted else (gold, "00")) == (
-        given.groups() if given else (answer, "00")
-    )
+    on_the_hour = (answer if wanted else gold, "00")
+    return len({time.groups() if time else on_the_hour for time in (wanted, given)}) == 1
 
 
 def _as_words(gold: str, answer: str) -> bool | None:

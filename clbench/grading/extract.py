@@ -10,7 +10,7 @@ from clbench.grading.latex import Span, mentions_a_box
 from clbench.grading.markers import Statement, answer_boxes, read_boxes, statements
 from clbench.grading.markup import BOLD_END, with_json_as_tag, without_bullets, without_markup
 from clbench.grading.prose import Reading, read_ending, read_opening, read_words
-from clbench.grading.reply import before_run_on, split_reply
+from clbench.grading.reply import before_run_on, own_turn
 from clbench.grading.symbols import plain_symbols
 from clbench.grading.wording import DOUBT, in_symbols
 
@@ -19,12 +19,13 @@ _FILLER = re.compile(
     r"(?i)(?:[\s:,=]|(?:therefore|thus|then|hence|actually|really|indeed|just|simply|clearly|"
     r"exactly|about|approximately|roughly|equal to|still|instead|also)\b)*+"
 )
-_YES_OR_NO = re.compile(r"(?i)\b(?:yes|no)\W*$")
+_BOLD_IN_TAG = re.compile(rf"(?<=<answer>)(?=\s*+[A-Za-z]{{2}}[^<]*{BOLD_END})[^<]++(?=</)")
 _ROUNDED = re.compile(r" (?:about|approximately|roughly)\b")
+# A question, a bound, a denial, or the last of several fields of JSON.
 _STATES_NOTHING = re.compile(
     r"\?$|\banswer (?:is|must be) (?:\w+ than|at (?:least|most)|between|half of)\b[^,;=]*$"
+    r"""|(?:not|n't)(?: be)? the (?:\w+ )?answer\W*$|(?:^|, ?)["']\w+["']:"""
 )
-_GUESS = re.compile(r"(?i)\b(?:maybe|perhaps|guess|might|could|try|no|not)\b")
 _WITHDRAWAL = re.compile(
     r"(?i)[^\d.!?\n]{0,40}?\W{1,12}(?:(?:wait|no|oops|hm+|actually|but|sorry)\W{1,5}){0,4}"
     r"(?:(?:that|this)(?:'s| is| was) (?:wrong|incorrect|not (?:right|correct))|scratch that|"
@@ -43,22 +44,17 @@ def final_answer(text: str, *, truncated: bool = False) -> str | None:
 
 
 def find_answer(output: str, *, truncated: bool) -> Reading | None:
-    said, thought = _own_reply(output)
-    if said.strip() or not thought:
-        return _find(said, truncated)
-    # With nothing said after it, the thinking counts only if it ends on a firm answer.
-    sentence = closing_sentence(without_markup(thought))
-    return None if DOUBT.search(sentence) or _GUESS.search(sentence) else _find(sentence, True)
+    return _find(_own_reply(output), truncated)
 
 
 def last_words(output: str) -> str:
     """The closing sentence of the reply, for an answer that is not mathematics."""
-    return closing_sentence(_own_reply(output)[0]).replace(BOLD_END, "")
+    return closing_sentence(_own_reply(output)).replace(BOLD_END, "")
 
 
 def stated_text(output: str, *, truncated: bool) -> str | None:
     """The last marked answer as it is written, or else the last line. For exact matching."""
-    text = before_run_on(without_bullets(split_reply(output).said), _marked_text)
+    text = before_run_on(without_bullets(own_turn(output)), _marked_text)
     if text.lstrip().startswith(("{", "```")):
         text = with_json_as_tag(text)
     last_line = None if truncated else text.strip().rpartition("\n")[2].strip()
@@ -74,10 +70,10 @@ def _marked_text(text: str) -> str | None:
     return boxes[-1].content if boxes else None
 
 
-def _own_reply(output: str) -> tuple[str, str]:
-    said, thought = split_reply(output)
-    said = without_markup(with_json_as_tag(said))
-    return before_run_on(said, lambda passage: _find(passage, True)), thought
+def _own_reply(output: str) -> str:
+    said = without_markup(with_json_as_tag(own_turn(output)))
+    said = _BOLD_IN_TAG.sub(lambda tag: up_to_bold(closing_sentence(tag[0])), said)
+    return before_run_on(said, lambda passage: _find(passage, True))
 
 
 def _find(reply: str, truncated: bool) -> Reading | None:
@@ -112,9 +108,7 @@ def _firm_answers(text: str, boxes: list[Span], truncated: bool) -> Iterator[tup
         # After a box, "the answer is even" is a remark, unless the box has been called in doubt.
         if reading and boxes and re.fullmatch(r"[A-Za-z][a-z][a-z -]+", reading.answer):
             lead = text[max(boxes[-1].end, statement.start - 80) : statement.start]
-            is_aside = _YES_OR_NO.search(reading.answer) and not _YES_OR_NO.search(
-                boxes[-1].content
-            )
+            is_aside = reading.answer.lower() == "yes" and "no" not in boxes[-1].content.lower()
             reading = reading if DOUBT.search(lead) and not is_aside else None
         if reading:
             is_ending = statement.is_last and text.endswith(reading.answer)

@@ -16,13 +16,14 @@ _MARKER = re.compile(
     r"(?P<tag><(?:final_)?answer>)"
     r"|(?P<hashes>(?<!#)####(?!#))"
     r"|(?P<label>(?:^|(?<=[.?!] ))[ \t]{0,8}(?-i:A):|\bans(?:wers?)? ?[:=]|\banswer[ \t]*+$(?=\n)"
-    r"|答案?[:\uff1a】])"
+    r"|(?:^|(?<=final ))answer [-\N{EN DASH}\N{EM DASH}](?= )|答案?[:\uff1a】])"
     r"|(?P<phrase>\b(?:answers?(?: to (?:the|this|your) (?:question|problem))?"
     r"|(?:correct|right|best) (?:option|choice)s?) (?:is|are|(?:would|will|should|must) be)\b"
     r"|\b(?:which is|corresponds to|matches) (?:answer )?(?=(?:option|choice)\b)"
     r"|(?:答案|正确的?选项)应?该?[是为]|[故以此应题案]选择?(?=\W{0,4}(?-i:[A-H])))"
-    r"|(?P<verdict> (?:is|are|(?:would|must) be) (?:the|our|my) (?:(?:correct|right|final) )?"
-    r"(?:answer|option|choice)s?\b(?! is\b| are\b|:))",
+    r"|(?P<verdict> (?:is|are|(?:would|must|should) be) (?:the|our|my) "
+    r"(?:(?:correct|right|final|desired|required) )?(?:answer|option|choice)s?\b"
+    r"(?! is\b| are\b|:))",
     re.IGNORECASE | re.MULTILINE,
 )
 _SUPPOSITION = re.compile(
@@ -83,9 +84,10 @@ def read_boxes(text: str, boxes: list[Span]) -> Reading:
         if listed == standing and _are_parts(boxes[listed - 1], gap, boxes[listed]):
             listed -= 1
         standing -= 1
-    answer, parts = _joined(boxes[listed:]), _joined(boxes[standing:])
+    contents = [box.content for box in boxes]
+    answer, parts = (", ".join(dict.fromkeys(contents[at:])) for at in (listed, standing))
     if parts == answer:  # The parts of (2, 2) look like one answer that is repeated.
-        parts = ", ".join(box.content for box in boxes[listed:])
+        parts = ", ".join(contents[listed:])
     return Reading(answer, parts=parts, value=value_in_words(answer))
 
 
@@ -96,7 +98,3 @@ def _are_parts(left: Span, gap: str, right: Span) -> bool:
         return False
     # A value and then the letter of its option are not two answers.
     return is_letter(left.content) == is_letter(right.content)
-
-
-def _joined(boxes: list[Span]) -> str:
-    return ", ".join(dict.fromkeys(box.content for box in boxes))

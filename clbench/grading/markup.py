@@ -3,30 +3,36 @@
 import re
 
 from clbench.grading.latex import without_drawings
+from clbench.grading.numbers import NUMBER_IN_WORDS
 
 BOLD_END = "\x03"
-"""Stands where a bold value ended."""
+"""Stands where a bold or italic value ended."""
 
 _NOISE = re.compile(r"<<[^<>\n]*+>>|[\r\0]|(?<![\w)])\*\*|\*\*(?![\w(])", re.ASCII)
 _BOLD = re.compile(
-    r"(?a:(?<![\w)]))(?:\*\*([^*\n]{1,80})\*\*|__([^_\n]{1,80})__)|<(?:b|strong)>([^<]{1,80})</\w+>"
-    r"|(\\(?:text|math)bf\{[^{}]{1,80}\})"
+    r"(?a:(?<![\w)]))(?:\*\*([^*\n]{1,80})\*\*|__([^_\n]{1,80})__)|(\\(?:text|math)bf\{[^{}]{1,80}\})"
+    r"|<(?:b|strong|i|em)>([^<]{1,80})</\w+>"
+    # A single mark may be a product or a subscript, so it counts only around a short value.
+    r"|(?<!\S)(?<!\d )([*_`])(-?\$?\d[\d.,/%]*+(?: [a-z]+){0,3})\5(?![\w*(])"
 )
-_BOLD_VALUE = re.compile(r"(?i)(?!\W*(?:step|case|part|method|day)\b|\d+[.)] [a-z]).*\d[^:]*")
+_BOLD_VALUE = re.compile(
+    rf"(?i:(?!\W*(?:step|case|part|method|day)\b|\d+[.)] [a-z])).*\d[^:]*|{NUMBER_IN_WORDS}[a-z .]*"
+)
 _BULLET = r"[ \t]{0,8}(?:[-*+•>\N{EN DASH}]|\d[.)])[ \t]++"
 _LIST = re.compile(
     r"(?:(?<=[:#])|(?<=(?i:answer))|(?<=(?i:answer) is)|(?<=<answer>))[ \t]{0,8}\n{1,3}"
     rf"(?![ \t]{{0,8}}[2-9])((?:{_BULLET}.++(?:\n|\Z))++)"
 )
 _ANY_BULLET = re.compile(rf"\n{_BULLET}")
-_ANY_MARKUP = re.compile(r"\*\*|__|<|bf\{|[\r\0]")
+_ANY_MARKUP = re.compile(r"\*\S|[_`<\r\0]|bf\{")
 _SHORT_VALUE = re.compile(r"(?:[-\d$\\(]|\w{1,3} ?=)[^:]{0,40}")
 _STRING = r'"(?:[^"\\]|\\.)*+"'
+_KEYS = ("solution", "result", "ans", "answer")  # Where there are several, the last of these wins.
 _FIELD = re.compile(
-    r"""[{,]\s*+["'](?P<key>(?:final[ _]?)?(?:answer|result))["']\s*+:\s*+"""
-    r"""(?:\{\s*+"value"\s*+:\s*+)?"""
+    rf"""(?<![=(])(?<!= )[{{,]\s*+["'](?P<final>final[ _]?)?(?P<key>{"|".join(_KEYS)})["']"""
+    r"""\s*+:\s*+(?:\{\s*+"value"\s*+:\s*+)?"""
     rf"""(?P<value>{_STRING}|'[^'\n]*+'|\[[^\[\]]*+\]|[^,{{}}\[\n"']*+(?=[,}}\n]))?""",
-    re.IGNORECASE,
+    re.IGNORECASE | re.ASCII,
 )
 
 
@@ -45,10 +51,10 @@ def without_bullets(text: str) -> str:
 
 def with_json_as_tag(text: str) -> str:
     """Write the answer field of a JSON object as a tag, and drop the strings that follow it."""
-    fields = list(_FIELD.finditer(text))
+    fields = list(_FIELD.finditer(text))[::-1]
     if not fields:
         return text
-    field = max(reversed(fields), key=lambda f: ("f" in f["key"].lower(), "a" in f["key"].lower()))
+    field = max(fields, key=lambda f: (bool(f["final"]), _KEYS.index(f["key"].lower())))
     value = (field["value"] or "").strip()
     if value in ("", "null", "None", '""'):
         return ""

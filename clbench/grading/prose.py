@@ -12,10 +12,10 @@ from clbench.grading.units import KNOWN_UNIT
 from clbench.grading.wording import CHANGES_WHAT_PRECEDES, change_before, in_symbols
 
 _IN_WORDS = re.compile(NUMBER_IN_WORDS, re.IGNORECASE)
-_BEFORE_A_PRONOUN = re.compile(
-    r"(?i)\b(?:this|that|each|every|no|any|which|(?:the|an?)(?: \w+)?) $"
+_ONE_AS_A_PRONOUN = re.compile(
+    r"(?i)\b(?:(?:this|that|each|every|no|any|which|(?:the|an?)(?: \w+)?) one\b(?!-)|"
+    r"one (?:can|could|may|might|must|should|another)\b)"
 )
-_AFTER_A_PRONOUN = re.compile(r" (?:can|could|may|might|must|should|another)\b")
 _VERB = re.compile(
     r"(?:\b(?:is|are|be|was|were|equals?|equal to|get|gives|obtain|simplifies to|namely)|:)\s*$"
 )
@@ -32,7 +32,7 @@ _CONNECTIVE = re.compile(
     r"\s*(?:[a-z]+(?<!and)(?<!or))?(?:,|,? ?\b(?:and|or(?: maybe| perhaps| possibly)?))\s*"
 )
 _MEASURE = re.compile(rf"\d+ {KNOWN_UNIT}")
-_NUMBERED_PART = re.compile(r"\$?\(\d\)\$? [\w$]")
+# What qualifies a result: "when x = 2", "in 3 days", "out of 20".
 _CONDITION = re.compile(
     r"[a-z ,]{0,60}?\b(?:(?:when|where|(?:occurs|attained|achieved) at) "
     r"(?:(?!\b(?:so|then|thus|hence|therefore|we|gives?)\b|, (?!and ))[^;])*"
@@ -50,12 +50,13 @@ _NOUNS = re.compile(
     r"(?: (?!(?:is|are|was|were|and|so)\b)[a-z]+){1,3}(?: (?:that|which) (?:is|are))? "
 )
 _NO_MORE_THAN_A_NOUN = re.compile(r"(?: (?!this|that|which|what)[a-z]{4,})?")
-_WITH = re.compile(r"(?i)\b(?:with|for|from|after|given|of|\w+ing) $")
+# The words before the value in a box: "Tom has", "Total:".
 _LEAD_IN = re.compile(
     r"(?:[A-Za-z][a-z']+\.? (?:[A-Za-z']+ ){0,9}(?:[a-z]{2,}(?<!of)(?<!by)(?<!to)|total of)"
     r"|[A-Z][A-Za-z ]{2,60}:|[\u4e00-\u9fff ]*[共有]) ?"
 )
 _NOT_A_VALUE = re.compile(r"(?i)\b(?:all|any|every|no|not|never|neither|if|or|from)\b|n't")
+# How talk about an answer begins: "The answer is correct", "... is a prime".
 _NOT_AN_ANSWER = re.compile(
     r"(?i)(?:not|no longer|in|as|to|of|at|by|between|less|more|greater|given|shown|below|above|"
     r"(?:in)?correct|right|wrong|valid|verified|confirmed|consistent|reasonable|unique|unknown|"
@@ -66,6 +67,7 @@ _LETTER_AS_SUBJECT = re.compile(
     r"(?:^|(?<=[a-z,:] ))(?:\(?[A-H]\)?(?:,| and| or) ){0,7}\(?[A-H]\)?$"
 )
 _LETTER_AFTER_VALUE = re.compile(r" \((?i:option |choice )?([A-H])\)\.?$")
+# "So it must be (C)", "Option C is correct".
 _LAST_CHOICE = re.compile(
     r"(?:\b(?i:is|be|option|choice|choose|select|pick|so|thus|hence|therefore)[:,]? |^| (?=\())"
     r"((?:\(?[A-H]\)?(?:,| and| or) ){0,7}"
@@ -87,15 +89,17 @@ class Reading(NamedTuple):
 
 def read_opening(sentence: str) -> tuple[Reading, str] | None:
     """Read a sentence that starts with its answer. Also gives the words that are left over."""
-    if (choice := _opening_choice(sentence)) is not None:
-        return Reading(choice), ""
+    text = re.sub(r"(?i)^(?:options?|choices?|letter) ", "", tidy(sentence))
+    if choice := read_choice(text):
+        reason = choice.text if _REASON.match(choice.text + " ") else ""
+        return Reading(text.removesuffix(reason).rstrip(", ")), ""
     if formula := bare_formula(sentence):
         return _stated([Span(0, len(formula), formula)]), ""
     found = expressions(sentence)
     words = _IN_WORDS.match(sentence)
     if words and not sentence[words.end() :].startswith(" of "):
         found.insert(0, _in_digits(words))
-    if not found or found[0].start > 0 or _NUMBERED_PART.match(sentence):
+    if not found or found[0].start > 0:
         return None
     first = 0
     # "9 eggs at $2 = 18" is one calculation, but "5 when x = 2" is a value and its reason.
@@ -149,15 +153,14 @@ def closing_subject(clause: str) -> str:
         return letters[0] if letters else ""
     first = _start_of_list(clause, found)
     # In "with 3 boxes, 18 is the answer", the comma ends a clause.
-    if len(clause[: found[first].start].split()) > 1 or _follows(_WITH, clause, found[first].start):
+    if len(clause[: found[first].start].split()) > 1:
         is_clause = re.search(r",\s*$", clause[: found[-1].start]) and "=" not in found[-1].content
         first = len(found) - 1 if is_clause else first
     start = found[first].start
     if _NAME.fullmatch(found[-1].content) and not read_choice(tidy(found[-1].content)):
         return ""
-    return (
-        "" if change_before(clause, start) or _follows(_NEGATION, clause, start) else clause[start:]
-    )
+    is_fragment = change_before(clause, start) or _follows(_NEGATION, clause, start)
+    return "" if is_fragment else clause[start:]
 
 
 def value_in_words(answer: str) -> str:
@@ -174,21 +177,14 @@ def value_in_words(answer: str) -> str:
     return reading.answer if reading else ""
 
 
-def _opening_choice(sentence: str) -> str | None:
-    text = re.sub(r"(?i)^(?:options?|choices?|letter) ", "", tidy(sentence))
-    choice = read_choice(text)
-    if not choice:
-        return None
-    return text.removesuffix(choice.text).rstrip(", ") if _REASON.match(choice.text + " ") else text
-
-
 def _candidates(sentence: str) -> list[Span]:
     """Names such as `$x$` and numbers in words count after a verb, or where nothing else does."""
     found = expressions(sentence)
+    taken = [e[:2] for e in found] + [m.span() for m in _ONE_AS_A_PRONOUN.finditer(sentence)]
     words = [
         _in_digits(match)
         for match in _IN_WORDS.finditer(sentence)
-        if not _is_pronoun(match) and not any(e.start <= match.start() < e.end for e in found)
+        if not any(start <= match.start() and match.end() <= end for start, end in taken)
     ]
     values = [e for e in found if not _NAME.fullmatch(e.content)]
     names = [e for e in found if _NAME.fullmatch(e.content)]
@@ -210,13 +206,6 @@ def _candidates(sentence: str) -> list[Span]:
 
 def _follows(pattern: re.Pattern[str], sentence: str, position: int) -> bool:
     return bool(pattern.search(sentence, max(0, position - 30), position))
-
-
-def _is_pronoun(match: re.Match[str]) -> bool:
-    return match[0].lower() == "one" and (
-        _follows(_BEFORE_A_PRONOUN, match.string, match.start())
-        or bool(_AFTER_A_PRONOUN.match(match.string, match.end()))
-    )
 
 
 def _in_digits(words: re.Match[str]) -> Span:
@@ -278,11 +267,8 @@ def _are_listed(sentence: str, left: Span, right: Span) -> bool:
         return True  # 5 feet 3 inches
     if gap.strip() == ";" and "=" in left.content and "=" in right.content:
         gap = ","
-    if not _CONNECTIVE.fullmatch(gap) and not (
-        gap.isspace() and sentence[: left.end].endswith(",$")
-    ):
-        return False
-    if re.match(r" (?:is|are|was|were|remains?)\b", sentence[right.end :]):
+    joined = _CONNECTIVE.fullmatch(gap) or (gap.isspace() and sentence.endswith(",$", 0, left.end))
+    if not joined or re.match(r" (?:is|are|was|were|remains?)\b", sentence[right.end :]):
         return False
     left_name, right_name = (_left_side(span.content) for span in (left, right))
     if left_name is None:
@@ -298,11 +284,7 @@ def _left_side(expression: str) -> str | None:
 def _stated(listed: list[Span]) -> Reading:
     """In "the answer is 2x + y = 0", the answer is the equation."""
     reading = _reading(listed)
-    return (
-        reading._replace(answer=reading.whole)
-        if reading.answer == "0" and reading.whole
-        else reading
-    )
+    return reading._replace(answer=reading.whole or "0") if reading.answer == "0" else reading
 
 
 def _reading(listed: list[Span]) -> Reading:

@@ -3,33 +3,14 @@
 import re
 import unicodedata
 
+_COMMANDS = (
+    "\N{MULTIPLICATION SIGN}times \N{UNION}cup ∩cap ·cdot ⋅cdot ÷div ±pm πpi ∞infty "
+    "≤le ⩽le ≥ge ⩾ge ≠ne ≈approx ∈in ∅emptyset"
+)
 _SYMBOLS = str.maketrans(
-    {
-        "\N{MINUS SIGN}": "-",
-        "\N{EN DASH}": "-",
-        "\N{FRACTION SLASH}": "/",
-        "\N{MULTIPLICATION SIGN}": r"\times ",
-        "\N{MIDDLE DOT}": r"\cdot ",
-        "\N{UNION}": r"\cup ",
-        "\N{RIGHT SINGLE QUOTATION MARK}": "'",
-        "\N{ZERO WIDTH SPACE}": "",
-        "÷": r"\div ",
-        "±": r"\pm ",
-        "π": r"\pi ",
-        "∞": r"\infty ",
-        "≤": r"\le ",
-        "≥": r"\ge ",
-        "≠": r"\ne ",
-        "≈": r"\approx ",
-        "∈": r"\in ",
-        "∅": r"\emptyset ",
-        "∩": r"\cap ",
-        "⋅": r"\cdot ",
-        "⩽": r"\le ",
-        "⩾": r"\ge ",
-        "。": ". ",
-        "、": ", ",
-    }
+    {entry[0]: rf"\{entry[1:]} " for entry in _COMMANDS.split()}
+    | {"\N{MINUS SIGN}": "-", "\N{EN DASH}": "-", "\N{FRACTION SLASH}": "/", "。": ". ", "、": ", "}
+    | {"\N{RIGHT SINGLE QUOTATION MARK}": "'", "\N{ZERO WIDTH SPACE}": ""}
 )
 HAN = "[\u4e00-\u9fff]"
 # These come before normalising, which would flatten an exponent and turn the reals into R.
@@ -55,8 +36,7 @@ _CHINESE_ROWS = (
     "以上:or more|以下:or less|的平方:squared|的立方:cubed|无解 无实数解 无实数根:no solution|"
     "空集:empty set|全体实数 一切实数 任意实数:all real numbers|厘米:cm|米:meters|千米 公里:km|"
     "克:grams|千克 公斤:kg|小时:hours|分钟:minutes|秒:seconds|千:thousand|"
-    "平方:square|立方:cubic|"
-    r"万:\times 10^{4}|亿:\times 10^{8}"
+    r"平方:square|立方:cubic|万:\times 10^{4}|亿:\times 10^{8}"
 )
 _CHINESE = {
     word: row.partition(":")[2]

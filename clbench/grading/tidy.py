@@ -12,23 +12,23 @@ _FONT = re.compile(
     r"\{((?:[^{}]|\{(?:[^{}]|\{[^{}]*\})*\})*+)\}"
 )
 _DEGREES = r"(?:\^ ?\{? ?\\circ(?: ?\})?|°|\\degree)"
-_ARGUMENT = r"(\{(?:[^{}]|\{[^{}]*\})*+\}|\\[A-Za-z]+|\w)"
+_ARGUMENT = r"(?:\{((?:[^{}]|\{[^{}]*\})*+)\}|(\\[A-Za-z]+|\w))"
 _IN_PARENTHESES = r" ?\(((?:[^()]|\([^()]*\))*+)\)"
 _SYSTEM = re.compile(
     r"(?<!=)(?<!= )(?:\\\{ ?)?\\begin\{(d?cases|aligned|array)\}(?: ?\{[lcr]+\})?"
     r"((?:(?!\\begin).)*?)\\end\{\1\}"
 )
+_DELIMITERS = r"(?<!\\)\\[()\[\]!]|\\?\$|[€£¥₹`\"]|\\(?:left|right|[bB]igg?[lr]?)\b\.?"
+_SPACING = (
+    r"(?<!\\)\\[ ,;:]|\\q?quad|~|\\hspace\{[^{}]*\}|"
+    r"\\(?:[a-z]+(?:style|size)|rm|bf|it|[Ll]arge|LARGE|[Hh]uge|small|tiny|boldmath)(?![A-Za-z])"
+)
 _REWRITES = tuple(
     (re.compile(pattern), replacement)
     for pattern, replacement in (
         (r"(?<=\d)(?:,\\! ?|\{,\}|\\,)(?=\d{3}(?!\d))", ""),
-        (
-            r"(?<!\\)\\[()\[\]!]|\\?\$|[€£¥₹`\"]|\\(?:left|right)\.|\\(?:left|right|[bB]igg?[lr]?)\b",
-            "",
-        ),
-        (r"(?<!\\)\\[ ,;:]|\\q?quad|~|\\(?:[a-z]+style|rm|bf|it)\b", " "),
-        (r"\\(?:[Ll]arge|LARGE|[Hh]uge|small|tiny|[a-z]+size|boldmath)(?![A-Za-z])", " "),
-        (r"\\hspace\{[^{}]*\}", " "),
+        (_DELIMITERS, ""),
+        (_SPACING, " "),
         (r"(?<=[\w)])\*\*(?=[\w(])", "^"),
         (r"\*\*|^\*|\*$", ""),
         (rf"(sin|cos|tan|cot|sec|csc) ?(\()?([\d.]+){_DEGREES}(?(2)\))", r"\1(\3\\pi/180)"),
@@ -54,7 +54,7 @@ _REWRITES = tuple(
         (rf"\\?exp{_IN_PARENTHESES}", r"e^{\1}"),
         (rf"\babs{_IN_PARENTHESES}", r"|\1|"),
         (r"\^ ?(-?\d+(?:\.\d+)?)", r"^{\1}"),
-        (rf"\\frac ?{_ARGUMENT} ?{_ARGUMENT}", lambda m: rf"\frac{_braced(m[1])}{_braced(m[2])}"),
+        (rf"\\frac ?{_ARGUMENT} ?{_ARGUMENT}", r"\\frac{\1\2}{\3\4}"),
         (r"(?:\\|\b)sqrt ?(\d+|[A-Za-z])", r"\\sqrt{\1}"),
         (r"(?i)\+? ?(?<!\\)\b(?:inf(?:ty|inity)?|oo)\b", r"\\infty"),
         (r" +", " "),
@@ -97,7 +97,3 @@ def _without_font(match: re.Match[str]) -> str:
     if match.start() > 0 and first in ONE_LETTER_UNITS:
         content = ONE_LETTER_UNITS[first] + slash + rest
     return f" {content} "
-
-
-def _braced(argument: str) -> str:
-    return argument if argument.startswith("{") else f"{{{argument}}}"

@@ -6,42 +6,17 @@ from typing import NamedTuple
 from clbench.grading.numbers import NUMBER_IN_WORDS, NUMBER_SUFFIX
 from clbench.grading.wording import CHANGES_WHAT_PRECEDES
 
-# Each row spells one unit. Any other noun may follow a value too, but only these can clash.
+# Commas part the units, and spaces the spellings of one. Any other noun may follow a value too,
+# but only these can clash.
 _SPELLINGS = (
-    "mm millimeter millimetre",
-    "cm centimeter centimetre",
-    "meter metre",
-    "km kilometer kilometre kph kmh",
-    "inch inches",
-    "ft foot feet",
-    "yd yard",
-    "mi mile mph",
-    "mg milligram",
-    "gram gm",
-    "kg kilogram",
-    "oz ounce",
-    "lb pound",
-    "ml milliliter millilitre",
-    "liter litre",
-    "gallon",
-    "second",
-    "min minute",
-    "hr hour",
-    "day",
-    "week",
-    "month",
-    "yr year",
-    "dollar usd",
-    "cent",
-    "degree deg",
-    "radian rad",
-    "percent",
-    "am",
-    "pm",
+    "mm millimeter millimetre, cm centimeter centimetre, meter metre, km kilometer kilometre kph "
+    "kmh, inch inches, ft foot feet, yd yard, mi mile mph, mg milligram, gram gm, kg kilogram, "
+    "oz ounce, lb pound, ml milliliter millilitre, liter litre, gallon, second, min minute, "
+    "hr hour, day, week, month, yr year, dollar usd, cent, degree deg, radian rad, percent, am, pm"
 )
 _UNITS = {
     spelling + plural: row.split()[0]
-    for row in _SPELLINGS
+    for row in _SPELLINGS.split(",")
     for spelling in row.split()
     for plural in ("", "s")
 }

@@ -8,7 +8,6 @@ DOUBT = re.compile(
 )
 
 _OPERATORS = {"plus": "+", "minus": "-", "times": "*", "multiplied by": "*", "divided by": "/"}
-_POWERS = {"squared": "^{2}", "cubed": "^{3}"}
 _IN_SYMBOLS = tuple(
     (re.compile(pattern), replacement)
     for pattern, replacement in (
@@ -18,7 +17,7 @@ _IN_SYMBOLS = tuple(
         (r"\b(?:negative|minus) (?=\d)", "-"),
         (r"(?<=\d) (?:raised )?to the (?:power (?:of )?(-?\d+)\b(?!\.\d))", r"^{\1}"),
         (r"(?<=\d) (?:raised )?to the (\d+)(?:st|nd|rd|th)(?: power\b|(?=\W*$))", r"^{\1}"),
-        (r"(?<=\d) (squared|cubed)\b(?! [a-z])", lambda match: _POWERS[match[1]]),
+        (r"(?<=\d) (squared|cubed)\b(?! [a-z])", lambda m: "^{3}" if m[1] == "cubed" else "^{2}"),
         # After an equals sign, "12 out of 20 pupils" is a count.
         (r"(?<![\d.])(?<!= )(\d++) out of (?=\d)", r"\1/"),
         (r"(?<=\d) over (?=\d++\W*$)", "/"),
@@ -45,8 +44,8 @@ _CHANGES_WHAT_FOLLOWS = re.compile(
     rf"(?i)(?:{_STATED}(?:{_BOUND}|\d+ (?:to|in)|(?P<limit>(?<!be )at (?:least|most)))"
     r"|(?:(?<=[\d%])|(?<=percent)) (?:over|mod|choose|to the|of)"
     r"|(?<=(?<![\w'])[b-z]) (?:plus|minus|times|over|to the)"
-    rf"|\b(?:{_COMPARED}(?: or equal to)?|exceeds?|except|other than|between \S+ and|"
-    r"half|twice|double|triple|(?:divisible|divided|multiplied) by|(?:is|\d) root|"
+    rf"|\b(?:{_COMPARED}(?: or equal to)?|exceeds?|except|anything but|other than|"
+    r"between \S+ and|half|twice|double|triple|(?:divisible|divided|multiplied) by|(?:is|\d) root|"
     r"(?:half|thirds?|quarters?|square|cube|(?:square|cube|\w+th) root|power|reciprocal|inverse|"
     r"opposite|negative|factorial|log|logarithm|(?:co)?sine|tangent|multiples?|out) of)) $"
 )
@@ -65,7 +64,6 @@ def in_symbols(sentence: str) -> str:
 def change_before(sentence: str, position: int) -> re.Match[str] | None:
     """The words that make the value at `position` a fragment, as in "more than 15"."""
     words = _CHANGES_WHAT_FOLLOWS.search(sentence, max(0, position - 40), position)
-    # "The number that she needs is at least 5" answers a question about a minimum.
-    if words and words["limit"] and _ASKED_FOR_A_LIMIT.search(sentence, 0, position):
-        return None
-    return words
+    # "He can have at most 5" answers a question about a maximum.
+    is_limit = words and words["limit"] and _ASKED_FOR_A_LIMIT.search(sentence, 0, position)
+    return None if is_limit else words

@@ -127,6 +127,7 @@ def test_numbers_in_words(text, value):
     [
         *["{", "\\boxed{", "\\[", "$1 ", "1", " ", "answer is ", "[asy]", " is the answer"],
         *["<think>", "<|", "Question: ", "\n\nA 1 ", "**1** ", ":\n- ", '"\\', "√(", "万"],
+        *["```thinking\n", "*1 ", "\nA 1 how 18?"],
     ],
 )
 def test_a_long_loop_does_not_hide_the_answer_before_it(loop):

@@ -4,6 +4,9 @@ Each case is an output, a gold answer that must pass, if there is one, and a gol
 not.
 """
 
+import json
+from pathlib import Path
+
 import pytest
 
 from clbench.grading import Grader, Verdict
@@ -26,7 +29,7 @@ SET_ASIDE = [
     ),
     ("The answer is 8. No, add 3.\n</think>\n\nIt is 11.", "11", "8"),
     ("<think>a</think>The answer is 11.<think>Or the answer is 8.</think>", "11", "8"),
-    ("<think>8 + 3 = 11, so \\boxed{11}.</think>", "11", "8"),
+    ("<think>8 + 3 = 11, so \\boxed{11}.</think>", None, "11"),
     ("<think>Maybe \\boxed{8}. Add 3. <answer>11</answer>", "11", "8"),
     ("[Analysis] Add 3 to 8.\n[Solution] We get \\boxed{11}.", "11", "8"),
     ("<think>So \\boxed{8}. Hmm, let me look at", None, "8"),
@@ -474,6 +477,11 @@ MIXED = [
     ("The area is 36㎡.", "36", "2"),
 ]
 
+VARIATIONS = [
+    json.loads(line)
+    for line in Path(__file__).with_name("variations.jsonl").read_text("utf-8").splitlines()
+]
+
 WORKED_GOLDS = [
     "8 + 3 = <<8+3=11>>11\n#### 11",
     "#### 11",
@@ -490,6 +498,11 @@ WORKED_GOLDS = [
 def test_the_whole_answer_passes_and_a_fragment_does_not(grader, output, right, wrong):
     assert right is None or grader.grade(right, output).correct
     assert not grader.grade(wrong, output).correct
+
+
+@pytest.mark.parametrize("case", VARIATIONS, ids=lambda case: case["why"])
+def test_a_variation_gets_its_label(grader, case):
+    assert grader.grade(case["gold"], case["output"]).correct == case["label"]
 
 
 @pytest.mark.parametrize("gold", WORKED_GOLDS)
