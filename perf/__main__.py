@@ -12,9 +12,8 @@ import click
 from tabulate import tabulate
 
 from clbench import InputError
-from clbench.core.process import claim_process
 from clbench.model import devices
-from perf import curvature, decoding, reporting, scaling, study, training
+from perf import crowding, curvature, decoding, reporting, scaling, study, training
 from perf.timing import Comparison
 from perf.workload import Workload
 
@@ -32,6 +31,7 @@ CASES: dict[str, Callable[[Workload], Comparison]] = {
     "study": lambda load: study.study(load, 4, 4, 2, "2x", lr=1e-7, max_new_tokens=64),
     "scaling": scaling.scaling,
     "default-run": scaling.default_run,
+    "crowded": crowding.crowded,
     "table": reporting.table,
 }
 
@@ -54,7 +54,6 @@ def main(
     as_json: bool,
 ) -> None:
     """Time clbench beside its peers, on an idle machine. Exits with 1 if any results disagree."""
-    claim_process()  # As the command line does.
     logging.getLogger("clbench").setLevel(logging.ERROR)
     rows = []
     try:

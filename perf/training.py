@@ -24,7 +24,8 @@ class Stopwatch:
 
     observer = True
 
-    def __init__(self) -> None:
+    def __init__(self, *, keeps_gradient: bool = True) -> None:
+        self.keeps_gradient = keeps_gradient
         self.ends: list[float] = []
         self.gradient: Vector = {}
 
@@ -50,7 +51,8 @@ def train(load: Workload) -> Comparison:
     examples = load.examples(BATCH * (load.repeats + 1), 0)
     level = Experience(current_experience=0, name="all", dataset=examples)
     batches = Schedule(clbench.Settings(batch_size=BATCH), load.encoder).batches(level)
-    ours, theirs = _our_updates(load, examples), _trainer_updates(load, batches)
+    ours, theirs = _our_updates(load, examples), Stopwatch()
+    trainer_updates(load.plain_model(), load.encoder.rows([e for b in batches for e in b]), theirs)
     result = Comparison(work="Training", peer="Trainer, batch 8, fused AdamW", target="1.4x")
     result.ours, result.theirs = ours.seconds, theirs.seconds
     # Trainer shows its gradient only after clipping it to length 1.
@@ -58,8 +60,8 @@ def train(load: Workload) -> Comparison:
     clipped = {name: g / max(length, 1) for name, g in ours.gradient.items()}
     result.check("relative error of the gradient", [distance(clipped, theirs.gradient)], 1e-3)
     rows = [row for batch in batches[1:] for row in load.encoder.rows(batch)]
-    tokens, peak = sum(len(row.ids) for row in rows), _matmul_peak(load.device)
-    rate = _useful_flops(load.plain_model(), rows) / sum(ours.seconds)
+    tokens, peak = sum(len(row.ids) for row in rows), matmul_peak(load.device)
+    rate = useful_flops(load.plain_model(), rows) / sum(ours.seconds)
     result.notes += [
         f"{tokens / sum(ours.seconds):.0f} tokens/s against {tokens / sum(theirs.seconds):.0f}",
         f"{rate / 1e9:.0f} GFLOP/s, {rate / peak:.0%} of a peak of {peak / 1e9:.0f}",
@@ -99,13 +101,11 @@ def _our_updates(load: Workload, examples: Sequence[Example]) -> Stopwatch:
     return watch
 
 
-def _trainer_updates(load: Workload, batches: Sequence[Sequence[Example]]) -> Stopwatch:
-    watch, model = Stopwatch(), load.plain_model()
-
+def trainer_updates(model: Any, rows: Any, watch: Stopwatch, *, bf16: bool = False) -> None:
     class Callback(transformers.TrainerCallback):
         def on_pre_optimizer_step(self, *_: Any, **__: Any) -> None:
-            named = model.named_parameters()
-            watch.gradient = watch.gradient or {name: p.grad.clone() for name, p in named}
+            if watch.keeps_gradient and not watch.gradient:
+                watch.gradient = {name: p.grad.clone() for name, p in model.named_parameters()}
 
         def on_step_end(self, *_: Any, **__: Any) -> None:
             next(model.parameters()).flatten()[0].item()  # Waits for the device.
@@ -119,29 +119,28 @@ def _trainer_updates(load: Workload, batches: Sequence[Sequence[Example]]) -> St
             learning_rate=LR,
             optim="adamw_torch_fused",
             train_sampling_strategy="sequential",
-            use_cpu=load.device.type == "cpu",
+            use_cpu=model.device.type == "cpu",
+            bf16=bf16,
             save_strategy="no",
             logging_strategy="no",
             report_to="none",
             remove_unused_columns=False,
             disable_tqdm=True,
         )
-        rows: Any = [row for batch in batches for row in load.encoder.rows(batch)]
         trainer = transformers.Trainer(model, arguments, padded, rows, callbacks=[Callback()])
         trainer.remove_callback(transformers.PrinterCallback)
         trainer.train()
-    return watch
 
 
-def _useful_flops(model: Any, rows: Sequence[Any]) -> float:
+def useful_flops(model: Any, rows: Sequence[Any]) -> float:
     """Six for each weight and token: in the blocks for all tokens, in the head for labels."""
     head = model.get_output_embeddings().weight.numel()
     blocks = model.base_model.num_parameters(exclude_embeddings=True)
     return float(sum(6 * (blocks * len(row.ids) + head * row.label_count) for row in rows))
 
 
-def _matmul_peak(device: torch.device) -> float:
+def matmul_peak(device: torch.device, dtype: torch.dtype = torch.float32) -> float:
     size = 2048 if device.type == "cpu" else 8192
-    a, b = torch.randn(2, size, size, device=device)
+    a, b = torch.randn(2, size, size, device=device, dtype=dtype)
     kernels = (lambda: (a @ b.T)[0, 0].item(), lambda: product(a, b)[0, 0].item())
     return 2 * size**3 / min(timed(kernel)[0] for kernel in kernels for _ in range(5))

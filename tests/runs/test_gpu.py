@@ -75,3 +75,34 @@ def test_resuming_is_exact(run, reference):
         run("ewc", "upgd", Stop, out="broken")
     resumed, whole = run("ewc", "upgd", Stop, out="broken"), run("ewc", "upgd", Stop)
     assert reference.distance(resumed.after_level[-1], whole.after_level[-1]) == 0
+
+
+@pytest.mark.parametrize("precision", ["tf32", "bf16"])
+def test_a_lower_precision_is_close_and_decodes_with_graphs(run, reference, caplog, precision):
+    low, full = (
+        run("agem", precision=precision, eval_precision=precision, max_new_tokens=40),
+        run("agem"),
+    )
+    assert 0 < reference.distance(low.updates[0].gradient, full.updates[0].gradient) < 0.2
+    assert "without CUDA graphs" not in caplog.text
+
+
+def test_the_padded_path_is_repeatable(run, reference):
+    first, second = (run(packing=False) for _ in range(2))
+    assert reference.distance(first.after_level[-1], second.after_level[-1]) == 0
+
+
+def test_the_callers_generator_goes_on_where_it_was(run):
+    before = torch.cuda.get_rng_state()
+    run()
+    assert torch.equal(torch.cuda.get_rng_state(), before)
+
+
+@pytest.mark.skipif(torch.cuda.device_count() < 2, reason="needs two CUDA devices")
+def test_two_gpus_train_as_one_does(run):
+    one, two = (
+        run("ivewc:k=2,depth=3", spy=False, devices=n, offload_buffers=True).record for n in (1, 2)
+    )
+    assert two["training"][-1]["mean_loss"] == pytest.approx(
+        one["training"][-1]["mean_loss"], rel=1e-3
+    )

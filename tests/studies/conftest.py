@@ -10,6 +10,7 @@ import pytest
 
 import clbench
 from clbench.model.devices import using_threads
+from clbench.model.loading import TINY_FOLDER
 from clbench.studies import sweep
 from clbench.studies.job import carry_out
 
@@ -123,3 +124,16 @@ def when_paused(home):
 
     with ThreadPoolExecutor() as pool:
         yield begin
+
+
+@pytest.fixture
+def on_two_devices(study, home):
+    """A study whose second model is sharded, and a check of its records."""
+    shutil.copytree(TINY_FOLDER, home / "copy")
+
+    def check(records):
+        assert [record["provenance"]["hardware"]["ranks"] for record in records] == [1, 2]
+        assert records[0]["items"] == records[1]["items"]
+        assert "accuracy" in next(Path("out").glob("*_copy_*/output.log")).read_text()
+
+    return study('models = ["tiny", {name = "./copy", devices = 2}]', device="cpu"), check

@@ -10,6 +10,9 @@ from pathlib import Path
 import pytest
 
 from clbench.core.errors import InputError
+from clbench.core.stop_request import StopRequest
+from clbench.studies.job import Job
+from clbench.studies.slurm import Cluster, Slurm
 from clbench.studies.sweep import sweep
 
 
@@ -76,3 +79,25 @@ def test_without_slurm_nothing_starts(study, monkeypatch):
     with pytest.raises(InputError, match="--slurm needs sbatch"):
         sweep(study(), "out", slurm=True)
     assert not Path("out").exists()
+
+
+def test_a_model_may_have_two_devices(slurm, on_two_devices):
+    file, check = on_two_devices
+    check(sweep(file, "out", slurm=True))
+
+
+@pytest.mark.parametrize(
+    ("given", "asked"),
+    [
+        ({"gpus_per_node": 1}, {"gpus_per_node": 2, "cpus_per_task": 6}),
+        ({"gres": "gpu"}, {"gres": "gpu:2"}),
+        ({"gres": "tmp:9,gpu:a100:1"}, {"gres": "tmp:9,gpu:a100:2"}),
+        ({"gres": "gpu:4"}, {"gres": "gpu:4"}),
+        ({}, {"gres": None, "gpus_per_node": None}),
+    ],
+)
+def test_a_task_asks_for_each_of_its_devices(given, asked):
+    cluster = Cluster(Slurm(**given), Path(), None, StopRequest())
+    assert (
+        cluster._parameters([Job({"devices": 2}, Path(), Path(), 3, "")]).items() >= asked.items()
+    )

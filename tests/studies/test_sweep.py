@@ -5,6 +5,7 @@ import signal
 import subprocess
 import sys
 from pathlib import Path
+from unittest.mock import Mock
 
 import filelock
 import psutil
@@ -12,6 +13,9 @@ import pytest
 import torch
 
 from clbench.core.errors import InputError, RunError
+from clbench.core.stop_request import StopRequest
+from clbench.studies import local_workers
+from clbench.studies.job import Job
 from clbench.studies.local_workers import gpus_to_share
 from clbench.studies.sweep import sweep
 
@@ -134,3 +138,31 @@ def test_a_comment_lets_a_sweep_go_on_and_an_edit_does_not(probed, home, started
     (home / "probe.py").write_text(source.replace("(1, 0)", "(1, 1)"))
     with pytest.raises(InputError, match=r"the code of probe\.py:Probe was"):
         sweep(probed(), "out")
+
+
+def test_a_model_may_have_two_devices(on_two_devices):
+    file, check = on_two_devices
+    check(sweep(file, "out"))
+
+
+def test_a_run_gets_a_gpu_for_each_device_and_shares_none(monkeypatch):
+    seen = []
+
+    class Worker:
+        def __init__(self, environment, replies):
+            self.gpus, self.replies, self.job = environment["CUDA_VISIBLE_DEVICES"], replies, None
+            self.process = Mock(poll=lambda: None)
+            self.dismiss = lambda: None
+
+        def give(self, job):
+            self.job = job
+            seen.append(self.gpus)
+            self.replies.put((self, ""))
+
+        def conclude(self, reply, stopping):
+            self.job = None
+
+    monkeypatch.setattr(local_workers, "_Worker", Worker)
+    jobs = [Job({"devices": count}, Path(), Path(), 1, "") for count in (2, 1, 2, 2, 1)]
+    list(local_workers.Workers(4, list("abcde"), StopRequest()).run(jobs))
+    assert seen == ["a", "b", "a,b", "c,d", "a,b"]
