@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from clbench.core.curriculum import Curriculum, Defaults, Example, Experience, Level
 from clbench.core.errors import InputError, RunError
 from clbench.core.options import option
+from clbench.core.rollout import Rollout
 from clbench.core.settings import Settings
 from clbench.core.version import __version__ as __version__
 
@@ -34,6 +35,7 @@ __all__ = [
     "InputError",
     "Learner",
     "Level",
+    "Rollout",
     "RunError",
     "Settings",
     "Vector",

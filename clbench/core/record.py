@@ -58,11 +58,30 @@ class Provenance(TypedDict):
     hardware: dict[str, Any]
 
 
-class Items(TypedDict):
-    """Which items were right, as `pack_bits` strings laid out like the accuracies."""
+LevelItems = str | list[float]
+"""Which items were right, as a `pack_bits` string; or their scores, if one is a fraction."""
 
-    untrained: list[str]
-    trained: list[list[str]]
+
+class Items(TypedDict):
+    """Laid out like the accuracies."""
+
+    untrained: list[LevelItems]
+    trained: list[list[LevelItems]]
+
+
+class Probe(TypedDict):
+    """`values[t]` is the mean of `items[t]` under `weights`, or its exp if `exponential`."""
+
+    values: list[float]
+    """One for each stage, the untrained one first."""
+    items: list[list[float]]
+    """By stage and item."""
+    weights: list[float] | None
+    exponential: bool
+    higher_is_better: bool
+    fingerprint: str
+    """Of the probe's version, options and data. Equal hashes mean that items can be paired."""
+    seconds: float
 
 
 class Counts(TypedDict):
@@ -82,6 +101,8 @@ class PluginCost(TypedDict):
     name: str
     seconds: float
     tokens: int
+    generated_tokens: NotRequired[int]
+    """Those that the model wrote for it, which `tokens` leaves out."""
     state_bytes: int
 
 
@@ -91,7 +112,7 @@ class Cost(TypedDict):
     reused_seconds: float
     """The part of `seconds` that came from the cache."""
     tokens: dict[str, int]
-    """`train`, `generated` and `plugins`."""
+    """`train`, `generated` in evaluations, `plugins`, and `sampled` by plugins."""
     peak_memory_bytes: int
     plugin_state_bytes: int
     plugins: list[PluginCost]
@@ -130,6 +151,9 @@ class Record(Setup, Figures):
     """Per plugin: its `name`, and under `levels` what it logged on each."""
     warnings: list[str]
     cost: Cost
+    probes: NotRequired[dict[str, Probe]]
+    trained_ahead: NotRequired[bool]
+    """Whether a method trained on a level before its turn. Such a run has no AP or Forget."""
 
 
 class Sample(TypedDict):
@@ -141,7 +165,8 @@ class Sample(TypedDict):
     answer: str | None
     gold: str
     alternatives: list[str]
-    correct: bool
+    correct: float
+    """True or False, or a fraction."""
     truncated: bool
     timed_out: bool
 
@@ -150,6 +175,11 @@ def pack_bits(flags: Sequence[bool]) -> str:
     """Base64 of a bit set: item i is bit i % 8 of byte i // 8."""
     number = int("0" + "".join("01"[flag] for flag in reversed(flags)), 2)
     return base64.b64encode(number.to_bytes((len(flags) + 7) // 8, "little")).decode()
+
+
+def pack_items(scores: Sequence[float]) -> LevelItems:
+    is_binary = all(score in (0, 1) for score in scores)
+    return pack_bits(list(map(bool, scores))) if is_binary else list(map(float, scores))
 
 
 def read_record(path: Path) -> Record:

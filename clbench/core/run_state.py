@@ -41,10 +41,18 @@ class RunState:
     """The optimizer's vectors, while a level is being trained."""
     weight_sample: list[Any] = field(default_factory=list)
     """Some of the weights as they were before this level."""
+    optimizer: dict[str, Any] = field(default_factory=dict)
+    """The `state_dict` of an optimizer that a plugin made, in place of `moments`."""
     loss_sum: float = 0.0
+    trained: dict[str, int] = field(default_factory=dict)
+    """Counts of what this level's updates have trained on, where plugins have chosen that."""
+    trained_ahead: bool = False
+    lr: float = field(default=0.0, init=False)
 
     stages: list[str] = field(default_factory=list)
     """Each finished evaluation, as JSON text, which is quick to save again and again."""
+    probes: list[str] = field(default_factory=list)
+    """What the probes measured at each, likewise."""
     drafts: str = "null"
     """The last evaluation's token ids, likewise."""
     evaluated_weights: str = ""

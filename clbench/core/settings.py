@@ -46,6 +46,7 @@ class Settings:
     limit_train: int | None = option(None, "Training examples per level.", ge=1)
     limit_test: int | None = option(None, "Evaluated examples per level.", ge=1)
     prompt: str = option("{problem}", "The user message, with {problem} in it.")
+    system: str | None = option(None, "The system prompt of examples that have none of their own.")
     thinking: Literal["auto", "on", "off"] = option(
         "auto", "Whether the model thinks before it answers; auto is as the solutions do."
     )
@@ -59,6 +60,7 @@ class Operation:
     """How a run is carried out. All but `devices` may differ on resuming."""
 
     out: str | None = option(None, "The run's folder; one under ./runs if not given.")
+    label: str | None = option(None, "The run's name in tables and figures.")
     cache: bool = option(True, "Reuse work that earlier runs did.")
     devices: int | None = option(None, "Shard the run over this many GPUs, or CPU processes.", ge=1)
     gpu_memory: float | None = option(None, "For a dry run: assume CUDA cards of so many GB.", gt=0)

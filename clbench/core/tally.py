@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from clbench.core.metrics import compute_metrics
-from clbench.core.record import Figures, pack_bits
+from clbench.core.record import Figures, pack_items
 
 
 class Graded(NamedTuple):
@@ -12,7 +12,8 @@ class Graded(NamedTuple):
     truncated: bool
     tokens: int
     answer: str | None
-    correct: bool
+    correct: float
+    """True or False, or a fraction from a scorer that gives part marks."""
     timed_out: bool
 
 
@@ -31,7 +32,7 @@ def tally(stages: Stages, *, joint: bool) -> Figures:
     sizes = [len(level) for level in stages[0]]
     right = [[[output.correct for output in level] for level in stage] for stage in stages]
     untrained, *accuracy = [[sum(level) / len(level) for level in stage] for stage in right]
-    bits = [[pack_bits(level) for level in stage] for stage in right]
+    bits = [[pack_items(level) for level in stage] for stage in right]
     counts = {name: _counts(stages, name) for name in TROUBLES}
     return Figures(
         accuracy=accuracy,

@@ -57,9 +57,22 @@ class Evaluator:
         self.grader, self.precision = Grader(scoring), precision
         self.items = list(chain(*sets.values()))
         self.stops = stop_tokens(network.model, encoder)
-        self.prompts = encoder.prompts(self.items)
-        context = context_length(network.model.config) or float("inf")
-        self.budgets = [int(min(max_new_tokens, context - len(prompt))) for prompt in self.prompts]
+        self.max_new_tokens = max_new_tokens
+        requests = self.requests(self.items)
+        self.prompts, self.budgets = [r.prompt for r in requests], [r.budget for r in requests]
+
+    def requests(self, examples: Sequence[Example]) -> list[Request]:
+        """How any examples of the run are asked. A prompt that fills the context has no budget."""
+        context = context_length(self.network.model.config) or float("inf")
+        prompts = self.encoder.prompts(examples)
+        return [Request(p, int(min(self.max_new_tokens, context - len(p)))) for p in prompts]
+
+    def judge(self, example: Example, text: str, truncated: bool, tokens: int) -> Graded:
+        """Grade one output for any example of the run."""
+        verdict = self.grader.grade(
+            example.answer, text, truncated=truncated, alternatives=example.alternatives
+        )
+        return Graded(text, truncated, tokens, verdict.answer, verdict.correct, verdict.timed_out)
 
     def evaluate(
         self, previous: Evaluation | None = None, *, label: str = "model", place: object = None
@@ -147,15 +160,10 @@ class Evaluator:
         ranks, graded = self.network.ranks, []
         self.progress.start(f"{label}: grading", len(outputs))
         for index in ranks.share(range(len(outputs))):
-            item, (text, truncated, count) = self.items[index], outputs[index]
-            if known and known[index][:3] == outputs[index]:
-                graded.append(known[index])
-            else:
-                verdict = self.grader.grade(
-                    item.answer, text, truncated=truncated, alternatives=item.alternatives
-                )
-                found = verdict.answer, verdict.correct, verdict.timed_out
-                graded.append(Graded(text, truncated, count, *found))
+            is_known = known and known[index][:3] == outputs[index]
+            graded.append(
+                known[index] if is_known else self.judge(self.items[index], *outputs[index])
+            )
             self.progress.advance(ranks.count)
             if not self.network.sharded:
                 self.journal.tick()

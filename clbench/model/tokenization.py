@@ -9,6 +9,7 @@ from clbench.core.cache import Cache
 from clbench.core.curriculum import PROBLEM_SLOT, Example, content_digest
 from clbench.core.errors import InputError
 from clbench.core.hashing import digest
+from clbench.core.rollout import sampled_tokens
 from clbench.model.chat_form import CLOSE, OPEN, ChatForm, Thinking
 
 TOKENIZER_BATCH = 1000
@@ -60,8 +61,8 @@ class Encoder:
 
     def rows(self, examples: Sequence[Example]) -> list[TokenRow]:
         rows = []
-        for prompt, solution in self._encode(examples):
-            ids = [*prompt, *solution, self.stop]
+        for example, (prompt, solution) in zip(examples, self._encode(examples), strict=True):
+            ids = [*prompt, *(sampled_tokens(example) or [*solution, self.stop])]
             rows.append(TokenRow(ids[: self.max_length], len(prompt), len(ids) > self.max_length))
         return rows
 
@@ -102,7 +103,7 @@ class Encoder:
             batch = new[start : start + TOKENIZER_BATCH]
             prompts = self._tokenize(map(self.prompt_text, batch))
             solutions = self._tokenize_turns(
-                [self.form.turn(example.solution) for example in batch]
+                [self.form.turn(_text(example)[1]) for example in batch]
             )
             for example, prompt, solution in zip(batch, prompts, solutions, strict=True):
                 start_tokens = [] if prompt[:1] == self._start else self._start
@@ -151,4 +152,5 @@ class Encoder:
 
 
 def _text(example: Example) -> tuple[str, str]:
-    return example.problem, example.solution
+    """A rollout's text is neither tokenised nor remembered."""
+    return example.problem, "" if sampled_tokens(example) else example.solution

@@ -5,7 +5,7 @@ from typing import Any
 
 from clbench.core import record as records
 from clbench.core.curriculum import Level
-from clbench.core.record import Cost, Divergence, PluginCost, Provenance, Record, Sample, pack_bits
+from clbench.core.record import Cost, Divergence, PluginCost, Provenance, Record, Sample, pack_items
 from clbench.core.run_state import RunState
 from clbench.core.tally import Graded, Stages, tally, troubles
 from clbench.extension.dispatch import account
@@ -24,7 +24,9 @@ def build_record(
         "format": records.FORMAT,
         "config": config,
         "provenance": provenance,
-        **tally(stages, joint=config["joint"]),
+        **tally(stages, joint=config["joint"] or state.trained_ahead),
+        "trained_ahead": state.trained_ahead,
+        "probes": {},
         "training": state.training,
         "evidence": [{"name": plugin["name"], "levels": levels} for plugin, levels in evidence],
         "warnings": state.warnings,
@@ -42,7 +44,7 @@ def divergence(
         provenance=provenance,
         test_sizes=list(map(len, untrained)),
         items={
-            "untrained": [pack_bits([o.correct for o in level]) for level in untrained],
+            "untrained": [pack_items([o.correct for o in level]) for level in untrained],
             "trained": [],
         },
         diverged=message,

@@ -15,10 +15,11 @@ from clbench.core.settings import TINY, TINY_DEFAULTS, Operation, Settings
 from clbench.core.values import json_value
 from clbench.data.toml_files import read_toml
 from clbench.extension import registry
+from clbench.extension.combination import check_combination
 from clbench.extension.live_code import LiveCode
 from clbench.extension.plugin import Plugin
 from clbench.runs.avalanche_import import from_avalanche, is_scenario
-from clbench.runs.select_examples import select_examples
+from clbench.runs.select_examples import describe_tasks, select_examples
 
 DEFAULT_BENCH = "math-levels"
 DEFAULT_PLUGIN = "vanilla"
@@ -83,7 +84,7 @@ def make_plan(
         bench_options=source.options,
         bench_defaults=source.defaults,
         benchmark=benchmark,
-        curriculum=select_examples(benchmark, settings),
+        curriculum=select_examples(benchmark, settings, chosen),
         plugins=plugins,
         plugin_configs=configs,
         defaults=origins,
@@ -156,15 +157,12 @@ def _build_plugins(
     specs: Sequence[object], settings: Settings, defaults: Defaults, origins: dict[str, str]
 ) -> tuple[list[Plugin], list[dict[str, Any]]]:
     plugins = [Plugin(registry.build("plugin", spec, defaults.plugins)) for spec in specs]
+    check_combination(plugins)
     names = [plugin.name for plugin in plugins]
     for plugin, key in zip(plugins, short_names(names), strict=True):
         plugin.key = key
     configs = []
     for spec, plugin in zip(specs, plugins, strict=True):
-        if names.count(plugin.name) > 1:
-            raise InputError(
-                f"the plugin {plugin.name} is given twice; give it once, with its options"
-            )
         given = _given_options(spec, plugin)
         if isinstance(spec, str | Mapping | type):
             recommended = defaults.plugins.get(plugin.name, {})
@@ -214,7 +212,7 @@ def describe_config(plan: Plan) -> dict[str, Any]:
         "bench_options": plan.bench_options,
         "plugins": plan.plugin_configs,
         "levels": [level.name for level in plan.curriculum.levels],
-        "scoring": plan.curriculum.scoring,
+        **describe_tasks(plan.curriculum),
         **asdict(plan.settings),
     }
     return dict(json_value(config))

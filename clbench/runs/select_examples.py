@@ -1,8 +1,9 @@
 """Cutting a benchmark down to what one run uses: the split, the limits, the order of levels."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from itertools import islice
+from typing import Any
 
 from clbench.core.curriculum import Curriculum, Example, Level
 from clbench.core.errors import InputError
@@ -12,8 +13,13 @@ from clbench.core.settings import Settings
 DEV_SHARE = 0.1
 
 
-def select_examples(benchmark: Curriculum, settings: Settings) -> Curriculum:
-    """The curriculum to run. Its `test` is the evaluated split, and it has no `dev`."""
+def select_examples(
+    benchmark: Curriculum, settings: Settings, given: Collection[str] = ()
+) -> Curriculum:
+    """The curriculum to run. Its `test` is the evaluated split, and it has no `dev`.
+
+    `given` names the settings that the user chose.
+    """
     levels = [_select(level, settings) for level in benchmark.levels]
     if settings.order == "reversed":
         levels.reverse()
@@ -25,6 +31,11 @@ def select_examples(benchmark: Curriculum, settings: Settings) -> Curriculum:
         mixed = iter(shuffled(pool, settings.seed, "joint"))
         levels = [replace(level, train=list(islice(mixed, len(level.train)))) for level in levels]
     return replace(benchmark, levels=levels)
+
+
+def describe_tasks(curriculum: Curriculum) -> dict[str, Any]:
+    """The part of a record's config that says how the levels are asked and scored."""
+    return {"scoring": curriculum.scoring}
 
 
 def _select(level: Level, settings: Settings) -> Level:

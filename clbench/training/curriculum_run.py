@@ -1,6 +1,5 @@
 """What the loop works with, and its bookkeeping: position, seeds, step log and evaluations."""
 
-import json
 import logging
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -12,10 +11,9 @@ from clbench.checkpoints.checkpointer import Checkpointer
 from clbench.core.cache import Cache
 from clbench.core.curriculum import Curriculum, Experience
 from clbench.core.progress import Progress
-from clbench.core.record import CHECKPOINTS, LEVEL_MODELS
+from clbench.core.record import CHECKPOINTS
 from clbench.core.run_state import UNTRAINED, Phase, RunState
 from clbench.core.settings import Operation, Settings
-from clbench.evaluation.evaluator import Evaluation, Evaluator
 from clbench.extension.dispatch import Dispatcher
 from clbench.extension.learner import Workspace
 from clbench.extension.plugin import Plugin
@@ -24,12 +22,12 @@ from clbench.model.cost_meter import Meter
 from clbench.model.kernels import cpu_malloc
 from clbench.model.network import Network
 from clbench.model.optimizer import Optimizer
-from clbench.model.saving import save_model
 from clbench.model.seeding import seed_globals
 from clbench.model.tokenization import Encoder
 from clbench.training.first_level_cache import FirstLevelCache
 from clbench.training.objective import Objective
 from clbench.training.schedule import Batches, Schedule
+from clbench.training.stage_evaluation import StageEvaluation
 from clbench.training.step_log import StepLog
 from clbench.training.weight_change import (
     FEW_WEIGHTS_CHANGED,
@@ -78,18 +76,10 @@ class CurriculumRun:
         self.checkpoints = Checkpointer(
             folder / CHECKPOINTS, self.plugins, settings, operation.checkpoint_seconds
         )
-        self.evaluator = Evaluator(
-            network,
-            encoder,
-            {level.name: level.test for level in curriculum.levels},
-            max_new_tokens=settings.max_new_tokens,
-            scoring=curriculum.scoring,
-            precision=settings.eval_precision,
-            cache=cache,
-            journal=workspace.journal,
-            progress=progress,
-            meter=meter,
+        self.stages = StageEvaluation(
+            curriculum, settings, operation, self.checkpoints, self.step_log, workspace, cache
         )
+        self.evaluator, self.evaluate_all_levels = self.stages.evaluator, self.stages.evaluate
 
     def resume(self) -> None:
         """Go to the folder's last checkpoint, if it has one."""
@@ -98,8 +88,7 @@ class CurriculumRun:
             within = {Phase.TRAIN: f"step {state.step}"}.get(state.phase, "the end of its training")
             place = f"{self._label()}, {within}" if state.level >= 0 else "the untrained evaluation"
             log.info("resuming the run in %s from %s", self.folder, place)
-        # The grader's rules may have changed since.
-        state.stages = [self.evaluator.to_json(self.evaluator.from_json(s)) for s in state.stages]
+        self.stages.resume()
         self.step_log.rewind()
 
     def enter(self, level: int, phase: Phase, *, checkpoint: bool = False) -> bool:
@@ -162,23 +151,6 @@ class CurriculumRun:
         self.progress.advance(loss=figures["loss"])
         state.loss_sum += figures["loss"]
         state.step += 1
-
-    def evaluate_all_levels(self) -> None:
-        state, previous = self.state, None
-        if state.stages:
-            graded = self.evaluator.from_json(state.stages[-1])
-            previous = Evaluation(graded, json.loads(state.drafts), state.evaluated_weights)
-        found = self.evaluator.evaluate(previous, label=state.label, place=state.level)
-        self.checkpoints.save_evaluation()
-        state.stages.append(self.evaluator.to_json(found.graded))
-        state.drafts, state.evaluated_weights = json.dumps(found.tokens), found.weights
-        accuracy = [sum(o.correct for o in level) / len(level) for level in found.graded.values()]
-        after = None if state.level == UNTRAINED else state.level
-        self.step_log.write({"event": "evaluation", "after": after, "accuracy": accuracy})
-        log.info("%s: accuracy %s", state.label, " ".join(f"{a:.3f}" for a in accuracy))
-        if after is not None and self.operation.save == "levels":
-            folder = self.folder / LEVEL_MODELS / f"level-{after}"
-            save_model(self.network, self.encoder, folder)
 
     def _label(self) -> str:
         level = self.state.level

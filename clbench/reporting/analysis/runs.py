@@ -211,7 +211,9 @@ def _check_shape(record: Record) -> None:
 def _unpack(record: Record) -> dict[str, NDArray[np.bool_]]:
     stages = [record["items"]["untrained"], *record["items"]["trained"]]
     return {
-        name: np.stack([unpack_bits(stage[level], record["test_sizes"][level]) for stage in stages])
+        name: np.stack(
+            [unpack_bits(str(stage[level]), record["test_sizes"][level]) for stage in stages]
+        )
         for level, name in enumerate(record["config"]["levels"])
     }
 

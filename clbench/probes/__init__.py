@@ -1,0 +1,1 @@
+"""The built-in probes: things measured at every stage, and never trained on."""
