@@ -25,6 +25,7 @@ def compute_metrics(
         "ACC": fmean(final, sizes),
         "BWT": None,
         "FWT": None,
+        "Drop": fmean(max(level) - level[-1] for level in zip(*accuracy, strict=True)),
         "FP_untrained": fmean(untrained),
         "ACC_untrained": fmean(untrained, sizes),
     }

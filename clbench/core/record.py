@@ -133,6 +133,8 @@ class Figures(TypedDict):
     items: Items
     grading: dict[str, Counts]
     """`truncated`, `no_answer` and `timed_out`."""
+    unanswered: NotRequired[list[str]]
+    """Per level, as `pack_bits`: the items whose last output was cut off or had no answer."""
 
 
 class Divergence(Setup):

@@ -14,6 +14,7 @@ def test_each_metric_against_its_formula():
             "ACC": (2 + 10 + 63) / 100,
             "BWT": (-0.6 - 0.2) / 2,
             "FWT": (0.1 + 0.2) / 2,
+            "Drop": (0.6 + 0.2 + 0) / 3,
             "FP_untrained": 0.3,
             "ACC_untrained": (5 + 4 + 14) / 100,
         }

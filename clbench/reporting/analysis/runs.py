@@ -1,19 +1,18 @@
 """Finds records, and accepts only those whose figures follow from their per-item results."""
 
-import base64
 import math
 import os
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NotRequired, cast
 
 import numpy as np
 import pydantic
-from numpy.typing import NDArray
 from typing_extensions import TypedDict
 
 from clbench.core.errors import InputError
+from clbench.core.item_changes import change_metrics
 from clbench.core.metrics import Metrics, compute_metrics
 from clbench.core.migration import current_record
 from clbench.core.record import (
@@ -25,6 +24,15 @@ from clbench.core.record import (
     read_divergence,
     read_record,
 )
+from clbench.reporting.analysis.items import (
+    ItemScores,
+    ProbeItems,
+    ProbeKey,
+    unanswered_items,
+    unpack_levels,
+    unpack_probes,
+)
+from clbench.reporting.analysis.items import unpack_bits as unpack_bits
 
 _TOLERANCE = 1e-9
 _IN_EVERY_RECORD = ("FP", "AP", "Forget", "ACC", "BWT", "FWT", "FP_untrained", "ACC_untrained")
@@ -50,6 +58,8 @@ class _Config(TypedDict):
     joint: bool
     levels: list[str]
     plugins: list[_Plugin]
+    label: NotRequired[str | None]
+    checkpoints: NotRequired[list[str] | None]
 
 
 _CONFIG = pydantic.TypeAdapter(_Config)
@@ -61,8 +71,13 @@ class Run:
     stored: Record
     record: Record
     """The same in today's format, with the metrics that are newer than it."""
-    correct: dict[str, NDArray[np.bool_]]
+    correct: dict[str, ItemScores]
     """By level name, in training order: (stages, items), where stage 0 is the untrained model."""
+    unanswered: dict[str, ItemScores] | None = None
+    """By level name: the items whose last output was cut off or had no answer, if known."""
+    probes: dict[ProbeKey, ProbeItems] = field(default_factory=dict)
+    label: str | None = None
+    """From `--label`, or from `--rename`."""
 
     @property
     def config(self) -> dict[str, Any]:
@@ -80,6 +95,20 @@ class Run:
     def diverged(self) -> bool:
         """Its record then has only the fields of a `Divergence`, and `correct` only stage 0."""
         return self.file.name == DIVERGED_FILE
+
+    @property
+    def outside(self) -> bool:
+        """Whether it scores checkpoints that were trained elsewhere."""
+        return bool(self.config.get("checkpoints"))
+
+    @property
+    def trained_ahead(self) -> bool:
+        return self.record.get("trained_ahead", False)
+
+    @property
+    def mixes_levels(self) -> bool:
+        """It then has no "just after level j"."""
+        return self.config["joint"] or self.trained_ahead
 
     @property
     def test_fingerprints(self) -> dict[str, str]:
@@ -146,12 +175,13 @@ def record_file(path: Path) -> Path:
 def as_run(record: Record, file: Path) -> Run:
     try:
         _check_setup(record)
+        label = record["config"].get("label")
         if file.name == DIVERGED_FILE:
-            return Run(file, record, record, _unpack(record))
+            return Run(file, record, record, unpack_levels(record), label=label)
         _check_shape(record)
-        correct = _unpack(record)
-        metrics = _checked_metrics(record, correct)
-        run = Run(file, record, {**current_record(record), "metrics": metrics}, correct)
+        parts = unpack_levels(record), unanswered_items(record), unpack_probes(record)
+        run = Run(file, record, current_record(record), *parts, label)
+        run = replace(run, record={**run.record, "metrics": _checked_metrics(run)})
     except pydantic.ValidationError as error:
         first = error.errors()[0]
         place = ".".join(map(str, ("config", *first["loc"])))
@@ -191,6 +221,8 @@ def _check_setup(record: Record) -> None:
         raise ValueError("a level has no test items")
     if len(provenance["plugin_fingerprints"]) != len(config["plugins"]):
         raise ValueError("plugin_fingerprints does not match config.plugins")
+    if config.get("checkpoints") and not config.get("label"):
+        raise ValueError("it scores checkpoints, but config.label does not name them")
 
 
 def _check_shape(record: Record) -> None:
@@ -208,34 +240,19 @@ def _check_shape(record: Record) -> None:
         raise ValueError("a cost is negative or not finite")
 
 
-def _unpack(record: Record) -> dict[str, NDArray[np.bool_]]:
-    stages = [record["items"]["untrained"], *record["items"]["trained"]]
-    return {
-        name: np.stack(
-            [unpack_bits(str(stage[level]), record["test_sizes"][level]) for stage in stages]
-        )
-        for level, name in enumerate(record["config"]["levels"])
-    }
-
-
-def unpack_bits(packed: str, count: int) -> NDArray[np.bool_]:
-    """Undo `pack_bits`, into an array: a large table holds tens of millions of items."""
-    raw = np.frombuffer(base64.b64decode(packed, validate=True), np.uint8)
-    bits = np.unpackbits(raw, bitorder="little").view(np.bool_)
-    if len(raw) != (count + 7) // 8 or bits[count:].any():
-        raise ValueError(f"the per-item results do not hold {count} items")
-    return bits[:count]
-
-
-def _checked_metrics(record: Record, correct: dict[str, NDArray[np.bool_]]) -> Metrics:
-    untrained, *accuracy = np.array([c.mean(axis=1) for c in correct.values()]).T.tolist()
+def _checked_metrics(run: Run) -> Metrics:
+    record, levels = run.record, list(run.correct.values())
+    untrained, *accuracy = np.array([level.mean(axis=1) for level in levels]).T.tolist()
     for level, value in enumerate(untrained):
         _check_figure(f"accuracy_untrained[{level}]", record["accuracy_untrained"][level], value)
     for stage, row in enumerate(accuracy):
         for level, value in enumerate(row):
             _check_figure(f"accuracy[{stage}][{level}]", record["accuracy"][stage][level], value)
-    metrics = compute_metrics(
-        accuracy, untrained, record["test_sizes"], joint=record["config"]["joint"]
+    metrics = compute_metrics(accuracy, untrained, record["test_sizes"], joint=run.mixes_levels)
+    metrics |= change_metrics(
+        [level[0] for level in levels],
+        [level[-1] for level in levels],
+        list(run.unanswered.values()) if run.unanswered else None,
     )
     for name, metric in metrics.items():
         if name in record["metrics"]:
