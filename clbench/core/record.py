@@ -40,6 +40,8 @@ class Provenance(TypedDict):
     """Of the whole benchmark, before limits and reordering, as `clbench data show` prints it."""
     test_fingerprints: list[str]
     """Of each level's evaluated items, in order. Equal hashes mean that items can be paired."""
+    checkpoint_fingerprints: NotRequired[list[str]]
+    """Of each checkpoint that was trained elsewhere."""
     training_version: NotRequired[str]
     grader_version: str
     """Of the rules behind `config.scoring`."""
@@ -82,6 +84,8 @@ class Probe(TypedDict):
     fingerprint: str
     """Of the probe's version, options and data. Equal hashes mean that items can be paired."""
     seconds: float
+    unanswered: NotRequired[str]
+    """As `pack_bits`: the items whose last output was cut off or had no answer."""
 
 
 class Counts(TypedDict):
@@ -167,8 +171,7 @@ class Sample(TypedDict):
     answer: str | None
     gold: str
     alternatives: list[str]
-    correct: float
-    """True or False, or a fraction."""
+    correct: bool | float
     truncated: bool
     timed_out: bool
 
