@@ -1,4 +1,4 @@
-"""Find a plugin or benchmark by name, and build it from its options."""
+"""Find a plugin, benchmark, probe or scorer by name, and build it from its options."""
 
 import inspect
 import traceback
@@ -14,12 +14,12 @@ from clbench.core.errors import HookError, InputError, unknown_name
 from clbench.core.options import REQUIRED, options_of, parse_spec, validate
 from clbench.extension.user_files import beside, file_of, import_file
 
-Kind = Literal["plugin", "benchmark"]
+Kind = Literal["plugin", "benchmark", "probe", "scorer"]
 
 
 @dataclass(frozen=True)
 class Component:
-    """A plugin or benchmark object, and the name that it was asked for by."""
+    """An object of any `Kind`, and the name that it was asked for by."""
 
     name: str
     instance: Any

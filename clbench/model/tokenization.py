@@ -62,7 +62,8 @@ class Encoder:
     def rows(self, examples: Sequence[Example]) -> list[TokenRow]:
         rows = []
         for example, (prompt, solution) in zip(examples, self._encode(examples), strict=True):
-            ids = [*prompt, *(sampled_tokens(example) or [*solution, self.stop])]
+            sampled = sampled_tokens(example)
+            ids = [*prompt, *([*solution, self.stop] if sampled is None else sampled)]
             rows.append(TokenRow(ids[: self.max_length], len(prompt), len(ids) > self.max_length))
         return rows
 
@@ -153,4 +154,4 @@ class Encoder:
 
 def _text(example: Example) -> tuple[str, str]:
     """A rollout's text is neither tokenised nor remembered."""
-    return example.problem, "" if sampled_tokens(example) else example.solution
+    return example.problem, example.solution if sampled_tokens(example) is None else ""

@@ -92,3 +92,13 @@ def test_the_example_benchmark_is_found_by_entry_point_and_as_a_file(install, cl
         {"name": "2 terms", "train": 500, "test": 100},
         {"name": "3 terms", "train": 500, "test": 100},
     ]
+
+
+@pytest.mark.parametrize("kind", ["probe", "scorer"])
+def test_probes_and_scorers_are_found_as_plugins_are(install, cli, kind):
+    source = f"{SOUND}    def __init__(self, size: int = 1):\n        self.size = size\n"
+    install("sound_one", "sound = sound:Sound", {"sound.py": source}, kind)
+    Path("mine.py").write_text(source)
+    for name in ("sound", "mine.py:Sound"):
+        assert registry.build(kind, f"{name}:size=3").instance.size == 3
+    assert "sound  Does well." in cli("list").out.partition(f"{kind.title()}s\n")[2]

@@ -1,6 +1,7 @@
 """`clbench list`."""
 
 import inspect
+from typing import get_args
 
 import click
 from rich.padding import Padding
@@ -14,7 +15,7 @@ from clbench.core.values import value_text
 
 @click.command("list")
 def command() -> None:
-    """Show the plugins and benchmarks, with their options."""
+    """Show the plugins, benchmarks, probes and scorers, with their options."""
 
     from clbench.extension import registry
 
@@ -26,9 +27,8 @@ def command() -> None:
             Padding.indent(line, indent) if console.is_terminal else " " * indent + line.plain
         )
 
-    kinds: tuple[registry.Kind, ...] = ("plugin", "benchmark")
-    for kind in kinds:
-        console.print("Plugins" if kind == "plugin" else "\nBenchmarks", style="bold underline")
+    for index, kind in enumerate(get_args(registry.Kind)):
+        console.print("\n" * bool(index) + f"{kind.title()}s", style="bold underline")
         for name in registry.installed(kind):
             try:
                 cls = registry.find(kind, name)
