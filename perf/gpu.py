@@ -26,7 +26,7 @@ from clbench import Curriculum, Example, Experience, Learner, Level, Settings
 from clbench.core.run_state import RunState
 from clbench.core.settings import Precision
 from clbench.extension import registry
-from clbench.extension.learner import Workspace
+from clbench.extension.workspace import Workspace
 from clbench.generation.chunks import answer
 from clbench.generation.request import Request
 from clbench.model import devices, vectors

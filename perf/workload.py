@@ -11,7 +11,7 @@ from torch import Tensor
 
 from clbench import Curriculum, Example, Learner, Settings
 from clbench.extension import registry
-from clbench.extension.learner import Workspace
+from clbench.extension.workspace import Workspace
 from clbench.model import devices
 from clbench.model.gradients import MicroBatcher
 from clbench.model.kernels import cpu_malloc

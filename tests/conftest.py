@@ -140,7 +140,8 @@ def curriculum(examples):
 def make_learner(tokenizer):
     import torch
 
-    from clbench.extension.learner import Learner, Workspace
+    from clbench.extension.learner import Learner
+    from clbench.extension.workspace import Workspace
     from clbench.model.gradients import MicroBatcher
     from clbench.model.network import Network
     from clbench.model.ranks import Ranks

@@ -27,6 +27,7 @@ from clbench.checkpoints.objects import (
     set_attributes,
 )
 from clbench.core.curriculum import Example, Experience
+from clbench.core.rollout import Rollout
 from clbench.model import vectors
 
 FORMAT = 2
@@ -101,9 +102,13 @@ class Packer:
 
     def _pack_object(self, value: Any) -> Any:
         kind = type(value)
-        if kind is Example:
+        if isinstance(value, Example):
             self.bytes += len((value.problem + value.solution).encode(errors="replace"))
-            return {"example": {f.name: getattr(value, f.name) for f in fields(value) if f.compare}}
+        if kind is Example:
+            return {"example": _compared(value)}
+        if kind is Rollout:
+            own = {"example": _compared(value.example), "tokens": list(value.tokens)}
+            return {"rollout": _compared(value) | own}
         if kind is Experience:
             return {"experience": self.pack(vars(value))}
         if isinstance(value, np.ndarray | np.generic) and value.dtype.kind in "biuf":
@@ -215,6 +220,9 @@ class Archive:
             "defaultdict": lambda: defaultdict(_FACTORIES[body[0]], inner(body[1])),
             "deque": lambda: deque(inner(body[0]), body[1]),
             "example": lambda: Example(**body),
+            "rollout": lambda: Rollout(
+                **body | {"example": Example(**body["example"]), "tokens": tuple(body["tokens"])}
+            ),
             "experience": lambda: Experience(**inner(body)),
             "numpy": lambda: inner(body[0]).numpy()[() if body[1] else ...],
             "random": lambda: _with_state(random.Random(), inner(body)),
@@ -297,3 +305,7 @@ def _with_state(generator: Any, state: Any) -> Any:
     else:
         generator.bit_generator.state = state
     return generator
+
+
+def _compared(example: Example) -> dict[str, Any]:
+    return {f.name: getattr(example, f.name) for f in fields(example) if f.compare}

@@ -79,7 +79,7 @@ def current_checkpoint(
     state = core["state"]
     keys = dict(zip(state["evidence"], short_names(state["evidence"]), strict=True))
     state |= {"moments": core["moments"] or [], "warnings": core["warnings"]}
-    state |= {"probes": [], "optimizer": {}, "trained": {}, "trained_ahead": False}
+    state |= {"probes": [], "optimizer": {}, "trained_tokens": 0, "trained_ahead": False}
     logged = step_log.read_bytes()[: state["log_bytes"]] if step_log.exists() else b""
     state["events"] = logged[: logged.rfind(b"\n") + 1].decode(errors="replace").splitlines(True)
     for part in ("evidence", "running_means", "state_bytes"):

@@ -19,10 +19,13 @@ class Rollout(Example):
     """They end with a stop token, unless it is `truncated`."""
     reward: float
     truncated: bool
+    group: int = 0
+    """The place of its example among those that were answered together."""
 
     @classmethod
     def of(cls, example: Example, text: str, **outcome: Any) -> Self:
         asked = {field.name: getattr(example, field.name) for field in fields(Example)}
+        example = Example(**asked) if isinstance(example, Rollout) else example
         asked["solution"] = text
         return cls(**asked, example=example, text=text, **outcome)
 

@@ -44,8 +44,8 @@ class RunState:
     optimizer: dict[str, Any] = field(default_factory=dict)
     """The `state_dict` of an optimizer that a plugin made, in place of `moments`."""
     loss_sum: float = 0.0
-    trained: dict[str, int] = field(default_factory=dict)
-    """Counts of what this level's updates have trained on, where plugins have chosen that."""
+    trained_tokens: int = 0
+    """On this level. The record gives it where plugins decide what is trained on."""
     trained_ahead: bool = False
     lr: float = field(default=0.0, init=False)
 

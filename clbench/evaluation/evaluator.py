@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from clbench.core.cache import Cache
 from clbench.core.curriculum import Example, Scoring
-from clbench.core.hashing import digest
+from clbench.core.hashing import derive_seed, digest
 from clbench.core.journal import Journal
 from clbench.core.progress import Progress
 from clbench.core.settings import Precision
@@ -86,9 +86,10 @@ class Evaluator:
             known = list(chain(*previous.graded.values())) if previous else []
             return Evaluation(self._grade(self._read(tokens), known, label), tokens, weights)
 
-    def sample(self, temperature: float) -> GradedSets:
-        """One answer to each item, drawn from torch's global generator."""
-        requests = list(map(Request, self.prompts, self.budgets))
+    def sample(self, temperature: float, seed: int) -> GradedSets:
+        """One answer to each item, each from a random stream of its own."""
+        asked = enumerate(zip(self.prompts, self.budgets, strict=True))
+        requests = [Request(*both, seed=derive_seed(seed, index)) for index, both in asked]
         tokens = answer(
             self.network, requests, self.stops, temperature=temperature, precision=self.precision
         )

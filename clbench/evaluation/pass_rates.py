@@ -5,13 +5,13 @@ from collections.abc import Sequence
 
 from clbench.core.curriculum import Example, Scoring
 from clbench.core.errors import InputError
+from clbench.core.hashing import derive_seed
 from clbench.evaluation.evaluator import Evaluator
 from clbench.model import devices
 from clbench.model.chat_form import thinking_of
 from clbench.model.loading import ModelSource, context_length
 from clbench.model.network import Network
 from clbench.model.ranks import Ranks
-from clbench.model.seeding import seed_globals
 from clbench.model.tokenization import Encoder
 
 log = logging.getLogger("clbench")
@@ -46,12 +46,12 @@ def pass_rates(
         network, encoder, {"": examples}, max_new_tokens=max_new_tokens, scoring=scoring
     )
     rounds = attempts if temperature else 1
-    passes, cut = [0] * len(examples), 0
+    passes, cut = [0.0] * len(examples), 0
     with evaluator.grader, devices.current(target), devices.deterministic(target, strict=False):
         for attempt in range(rounds):
             log.info("attempt %d of %d on %d problems", attempt + 1, rounds, len(examples))
-            seed_globals(target, seed, "pass rate", attempt)
-            for index, graded in enumerate(evaluator.sample(temperature)[""]):
+            answers = evaluator.sample(temperature, derive_seed(seed, "pass rate", attempt))
+            for index, graded in enumerate(answers[""]):
                 passes[index] += graded.correct
                 cut += graded.truncated
     if cut >= 0.1 * rounds * len(examples):

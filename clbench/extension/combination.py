@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from clbench.core.errors import InputError
+from clbench.extension.hooks import REPLACES
 from clbench.extension.plugin import Plugin
 
 
@@ -11,3 +12,10 @@ def check_combination(plugins: Sequence[Plugin]) -> None:
     for name, count in Counter(plugin.name for plugin in plugins).items():
         if count > 1:
             raise InputError(f"the plugin {name} is given twice; give it once, with its options")
+    for hook, what in REPLACES.items():
+        claimants = [plugin for plugin in plugins if hook in plugin.hooks]
+        if len(claimants) > 1:
+            names = " and ".join(plugin.name for plugin in claimants)
+            raise InputError(f"{names} each replace {what} ({hook}); give only one of them")
+        if claimants and claimants[0].observer:
+            raise InputError(f"{claimants[0].name} is an observer, so it cannot replace {what}")

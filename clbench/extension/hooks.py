@@ -13,11 +13,12 @@ import pluggy
 
 if TYPE_CHECKING:
     from torch import Tensor, nn
+    from torch.optim import Optimizer
 
     from clbench.core.curriculum import Example, Experience
     from clbench.core.settings import Settings
     from clbench.extension.learner import Learner
-    from clbench.model.gradients import Batch
+    from clbench.model.gradients import Batch, Weight
 
 hookspec = pluggy.HookspecMarker("clbench")
 hookimpl = pluggy.HookimplMarker("clbench")
@@ -39,6 +40,32 @@ class Hooks:
     @hookspec
     def extra_examples(self, experience: Experience, learner: Learner) -> Iterable[Example] | None:
         """Examples to mix into this level's training set."""
+
+    @hookspec
+    def make_optimizer(
+        self, parameters: list[Tensor], settings: Settings, learner: Learner
+    ) -> Optimizer | None:
+        """This level's optimizer, in place of AdamW. The core sets its rate, steps and saves it."""
+
+    @hookspec
+    def choose_examples(
+        self,
+        experience: Experience,
+        learner: Learner,
+        examples: list[Example],
+        levels: Sequence[Experience],
+    ) -> Iterable[Example] | None:
+        """Once per update: its examples, in place of `examples`, from any of `levels`."""
+
+    @hookspec
+    def prepare_examples(
+        self, experience: Experience, learner: Learner, examples: list[Example]
+    ) -> Iterable[Example | tuple[Example, Weight]] | None:
+        """Once per update: what to train on for `examples`, such as rollouts with weights."""
+
+    @hookspec
+    def task_loss(self, experience: Experience, learner: Learner, batch: Batch) -> Tensor | None:
+        """In place of cross-entropy: a mean over the batch's tokens, or one loss for each."""
 
     @hookspec
     def extra_loss(self, experience: Experience, learner: Learner, batch: Batch) -> Tensor | None:
@@ -66,3 +93,10 @@ _OUTSIDE_UPDATES = {"configure", "prepare_model", "observe"}
 _OUTSIDE_UPDATES |= {"before_experience", "extra_examples", "after_experience"}
 UPDATE_HOOKS = tuple(name for name in HOOK_NAMES if name not in _OUTSIDE_UPDATES)
 """A plugin with one of these turns the first level's cache off. A new hook is one by default."""
+REPLACES = {
+    "make_optimizer": "the optimizer",
+    "choose_examples": "the choice of each update's examples",
+    "prepare_examples": "what is trained on",
+    "task_loss": "the loss",
+}
+"""Only one plugin of a run may have each of these. It returns None to leave the usual in place."""

@@ -1,9 +1,9 @@
 """The narrow surface through which a plugin sees the model."""
 
+import math
 import random
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
 from types import MappingProxyType
 from typing import Any, Literal
 
@@ -13,34 +13,22 @@ from torch import Tensor
 from clbench.core.curriculum import Example
 from clbench.core.errors import InputError
 from clbench.core.hashing import derive_seed
-from clbench.core.journal import Journal
-from clbench.core.progress import Progress
-from clbench.core.run_state import RunState
+from clbench.core.rollout import Rollout
 from clbench.curvature.fisher import fisher
 from clbench.curvature.hessian import hessian_vector_product
 from clbench.curvature.influence import Influence, InfluenceScorer
+from clbench.extension.workspace import Workspace
 from clbench.model import lora, vectors
-from clbench.model.gradients import Average, MicroBatcher, Term, current_gradients, gradient
+from clbench.model.gradients import (
+    Average,
+    Term,
+    current_gradients,
+    gradient,
+    label_log_probs,
+)
 from clbench.model.kernels.fused import Fused, grouped_names
-from clbench.model.optimizer import StepScale
-from clbench.model.tokenization import Encoder, TokenRow
+from clbench.model.tokenization import TokenRow
 from clbench.model.vectors import Tensors, Vector
-
-
-@dataclass(frozen=True, kw_only=True)
-class Workspace:
-    """What the learners of a run share. Plugins never see it."""
-
-    batcher: MicroBatcher
-    encoder: Encoder
-    seed: int = 0
-    buffer_device: torch.device | None = None
-    state: RunState = field(default_factory=RunState)
-    journal: Journal = field(default_factory=Journal)
-    progress: Progress = field(default_factory=Progress)
-    step_scales: list[StepScale] = field(default_factory=list)
-    logged: dict[str, dict[str, Any]] = field(default_factory=dict)
-    """By plugin, since the dispatcher last emptied it."""
 
 
 class Learner:
@@ -79,6 +67,16 @@ class Learner:
         return self._state.steps
 
     @property
+    def lr(self) -> float:
+        """The learning rate of the current update. Between levels it is the peak rate."""
+        return self._state.lr
+
+    @property
+    def examples(self) -> Sequence[Example]:
+        """What the current update trains on, over all micro-batches, once that is prepared."""
+        return self._workspace.examples
+
+    @property
     def random(self) -> random.Random:
         """This plugin's own stream, seeded from the run's seed and the place in the run."""
         if self._stream is None or self._stream[0] != self._place:
@@ -100,20 +98,26 @@ class Learner:
         original = self.parameters if vector is None else vector
         return vectors.copy(original, self._workspace.buffer_device)
 
-    def each(self, *given: Mapping[str, Tensor]) -> Iterator[tuple[Tensor, ...]]:
+    def each(
+        self, *given: Mapping[str, Tensor], whole: bool = False
+    ) -> Iterator[tuple[Tensor, ...]]:
         """Walk through vectors together, outside autograd. Changes made in place are kept.
 
-        Buffers in host memory visit the device one tensor at a time.
+        Buffers in host memory visit the device one tensor at a time. With `whole`, so do the
+        slices of other ranks, and every rank must make the same changes.
         """
         for name in given[0]:
             kept = [vector[name].detach() for vector in given]
             visiting = [tensor.to(self._network.device) for tensor in kept]
+            shown = list(map(vectors.whole, visiting)) if whole else visiting
             try:
-                yield tuple(visiting)
+                yield tuple(shown)
             finally:
-                for home, tensor in zip(kept, visiting, strict=True):
-                    if home.device != tensor.device:
-                        vectors.local(home).copy_(vectors.local(tensor))
+                for home, visitor, tensor in zip(kept, visiting, shown, strict=True):
+                    if tensor is not visitor:
+                        visitor.copy_(vectors.sliced_like(tensor, visitor))
+                    if home.device != visitor.device:
+                        vectors.local(home).copy_(vectors.local(visitor))
 
     def elementwise(self, *given: Mapping[str, Tensor]) -> Iterator[tuple[Fused, ...]]:
         """Like `each`, for elementwise arithmetic only, which it does on many tensors at once.
@@ -160,6 +164,30 @@ class Learner:
         with self._network.using(weights or {}):
             logits: Tensor = self._network(self._rows(examples))
         return logits
+
+    def log_probs(self, examples: Sequence[Example], weights: Vector | None = None) -> list[Tensor]:
+        """Of each example's supervised tokens, on the host, at other `weights` if given."""
+        self._once_per_update("log_probs and losses belong")
+        with self._network.using(weights or {}):
+            return label_log_probs(self._workspace.batcher, self._workspace.rows(examples))
+
+    def losses(self, examples: Sequence[Example], weights: Vector | None = None) -> list[float]:
+        """Each example's mean token loss, from a forward pass alone; 0 if all of it is cut off."""
+        return [-p.mean().item() if len(p) else 0.0 for p in self.log_probs(examples, weights)]
+
+    def lengths(self, examples: Sequence[Example]) -> list[int]:
+        """Each example's number of supervised tokens."""
+        return [row.label_count for row in self._workspace.encoder.rows(examples)]
+
+    def generate(
+        self, examples: Sequence[Example], samples: int = 1, temperature: float = 1.0
+    ) -> list[Rollout]:
+        """The model's graded answers: `samples` to the first example, then to the next."""
+        self._once_per_update("generate belongs")
+        if not (isinstance(samples, int) and samples >= 1 and 0 <= temperature < math.inf):
+            raise ValueError("generate needs a whole number of samples >= 1 and a temperature >= 0")
+        seed = self.random.getrandbits(63)
+        return self._workspace.sample(list(examples), samples, temperature, seed, self._label)
 
     def fisher(
         self,
@@ -245,6 +273,10 @@ class Learner:
         """Multiply the coming optimizer step by `factor(vector)`, an elementwise function."""
         if self._state.hook != "after_backward":
             raise ValueError("scale_step belongs in after_backward")
+        if maker := self._workspace.optimizer_maker:
+            raise InputError(
+                f"it scales AdamW's step, and {maker} has replaced AdamW; drop one of the two"
+            )
         self._workspace.step_scales.append((vector, factor))
 
     def restart_adapters(self) -> None:
@@ -272,4 +304,12 @@ class Learner:
     def _rows(self, examples: Sequence[Example]) -> list[TokenRow]:
         if not examples:
             raise ValueError("the learner was given no examples")
-        return self._workspace.encoder.rows(examples)
+        return self._workspace.rows(examples)
+
+    def _once_per_update(self, subject: str) -> None:
+        """Ranks hold different micro-batches, and could not work on one call together."""
+        if self._state.hook in ("task_loss", "extra_loss"):
+            raise ValueError(
+                f"{subject} in prepare_examples or another hook that is not called for each "
+                "micro-batch; here, use learner.logits"
+            )

@@ -2,6 +2,7 @@
 
 import inspect
 import json
+from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -24,6 +25,7 @@ DECLARATIONS = (
     "buffers",
     "working_buffers",
     "buffers_between_levels",
+    "rollouts_per_example",
 )
 """Attributes by which a plugin tells the core about itself."""
 RELEASED_CODE_FILE = Path(__file__).with_name("released_code.json")
@@ -64,6 +66,8 @@ class Plugin:
         try:
             with beside(self._file):
                 results = getattr(self._manager.hook, hook)(**arguments)
+                # A generator has not run yet, and its work and its faults are the plugin's.
+                results = [list(r) if isinstance(r, Iterator) else r for r in results]
         except (InputError, RunError) as error:
             raise type(error)(f"{self.name}{place}: {error}") from error.__cause__
         except Exception as error:

@@ -48,7 +48,7 @@ def answer(
     temperature: float = 0.0,
     precision: Precision = "fp32",
 ) -> list[list[int]]:
-    """Outputs in the order of `requests`: greedy, or drawn from torch's global generator.
+    """Outputs in the order of `requests`: greedy, or drawn from each one's own stream.
 
     Chunks are fixed in advance and journalled whole. A resumed run therefore forms the same
     batches as an unbroken one, and rounds alike.
@@ -66,11 +66,12 @@ def answer(
             journal.tick()
 
     def decode(mine: Sequence[Request], slots: int) -> list[list[int]]:
-        if temperature or not network.packed:
+        if not network.packed:
             return generate(network.model, mine, stops, slots, on_step, temperature)
         if network.device.type in FIXED_SHAPES_ON:
-            return _in_rounds(network, mine, stops, tokens * slots // usual_slots, on_step)
-        return Decoder(network.model, stops, slots, on_step).decode(mine)
+            room = tokens * slots // usual_slots
+            return _in_rounds(network, mine, stops, room, on_step, temperature)
+        return Decoder(network.model, stops, slots, on_step, temperature).decode(mine)
 
     usual_slots, size = slots, MOST_SLOTS if network.device.type in FIXED_SHAPES_ON else slots
     # No two writes meet, so the ordinary kernels are repeatable.
@@ -89,6 +90,7 @@ def _in_rounds(
     stops: Collection[int],
     tokens: int,
     on_step: Callable[[int], None],
+    temperature: float = 0.0,
 ) -> list[list[int]]:
     """Size the cache for the usual answer, and not for the longest that is allowed.
 
@@ -103,7 +105,7 @@ def _in_rounds(
         length = min(max(2 * length, usual, tokens // min(len(waiting), MOST_SLOTS)), full)
         now = {i: text for i, text in zip(waiting, texts, strict=True) if len(text) < length}
         decoder = FixedShapeDecoder(
-            network.model, stops, count_slots(tokens, length), lambda _: on_step(0)
+            network.model, stops, count_slots(tokens, length), lambda _: on_step(0), temperature
         )
         if network.device.type == "cuda" and not network.sharded:
             decoder.record = CudaGraphs()
@@ -112,6 +114,7 @@ def _in_rounds(
                 text,
                 min(requests[i].budget - len(outputs[i]), length - len(text)),
                 requests[i].draft[len(outputs[i]) :],
+                requests[i].seed,
             )
             for i, text in now.items()
         ]

@@ -15,7 +15,6 @@ from torch import Tensor
 from clbench.generation.request import Request
 from clbench.generation.rolling_batch import Decoder
 from clbench.model import devices
-from clbench.model.kernels import chunked_loss
 
 STEPS_PER_LOOK = 16
 FEWEST_SLOTS, SHORTEST = 16, 128
@@ -47,16 +46,16 @@ class FixedShapeDecoder(Decoder):
 
     def advance(self, count: int, length: int) -> None:
         """One token for each of `count` slots. One that has ended stays where it is."""
-        ids, positions, left = self._state[:, :count]
+        ids, positions, left, seeds = self._state[:, :count]
         hidden = self._read(ids, positions, length)
-        best = chunked_loss.best_tokens(self.model.get_output_embeddings(), hidden)
+        best = self._choose(hidden, seeds, positions)
         self._written[:count] = torch.cat([self._written[:count, 1:], best[:, None]], 1)
         left = torch.where((best[:, None] == self._stops).any(1), 0, left - 1)
-        self._state[:, :count] = torch.stack([best, positions + (left > 0), left])
+        self._state[:3, :count] = torch.stack([best, positions + (left > 0), left])
 
     def _cache_shape(self, slots: int, longest: int) -> tuple[int, int]:
-        self._state = torch.zeros(3, slots, dtype=torch.long, device=self.device)
-        """For each slot: the last token, its position, and how many more may follow."""
+        self._state = torch.zeros(4, slots, dtype=torch.long, device=self.device)
+        """For each slot: the last token, its position, how many more may follow, and the seed."""
         self._written = self._state.new_zeros(slots, STEPS_PER_LOOK)
         self._stops = torch.tensor(sorted(self.stops), device=self.device)
         return slots, -(-longest // 16) * 16  # The fused attention wants such rows of the mask.
@@ -76,7 +75,8 @@ class FixedShapeDecoder(Decoder):
         ]
         reach = max(position + min(left, STEPS_PER_LOOK) for _, position, left in rows)
         shape = min(bucket(len(rows), FEWEST_SLOTS), slots), min(bucket(reach, SHORTEST), longest)
-        state = torch.tensor(rows + [(0, 0, 0)] * (slots - len(rows))).T
+        seeded = [(*row, s.request.seed) for row, s in zip(rows, running, strict=True)]
+        state = torch.tensor(seeded + [(0, 0, 0, 0)] * (slots - len(rows))).T
         self._state.copy_(state, non_blocking=True)
         if shape not in self._steps:
             self._steps[shape] = self._recorded(partial(self.advance, *shape))

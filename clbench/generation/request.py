@@ -11,3 +11,5 @@ class Request:
     """The most tokens to generate, the stop token included."""
     draft: Sequence[int] = ()
     """A guess at the output. It changes the time taken and nothing else."""
+    seed: int = 0
+    """Of its own random stream, where tokens are drawn."""

@@ -1,19 +1,22 @@
-"""Greedy decoding with a rolling batch, a cache written in place, and drafts.
+"""Decoding with a rolling batch, a cache written in place, and drafts.
 
-The tokens are those of a plain argmax loop, except where two logits tie to within rounding.
+The tokens are those of a plain loop over one sequence, except where rounding tips a tie.
 """
 
 from collections import deque
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
+from itertools import accumulate, groupby
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import scaled_dot_product_attention
 
 from clbench.generation.request import Request
-from clbench.model.kernels import chunked_loss, packed_attention
+from clbench.generation.token_choice import next_tokens
+from clbench.model.kernels import packed_attention
 from clbench.model.kernels.packed_attention import Layer
 
 PREFILL_TOKENS = 2048
@@ -57,8 +60,9 @@ class Decoder:
         stops: Collection[int],
         slots: int,
         on_step: Callable[[int], None] = lambda finished: None,
+        temperature: float = 0.0,
     ) -> None:
-        self.model = model
+        self.model, self.temperature = model, temperature
         weight = model.get_output_embeddings().weight
         self.device, self.dtype = weight.device, weight.dtype
         self.stops = stops
@@ -74,7 +78,7 @@ class Decoder:
         if not sequences:
             return []
         # Long problems have long answers; starting them first keeps the batch full at the end.
-        waiting = deque(sorted(sequences, key=lambda s: -len(s.request.prompt)))
+        waiting = self._groups(sorted(sequences, key=lambda s: -len(s.request.prompt)))
         slots = min(self.slots, len(sequences))
         longest = max(len(request.prompt) + request.budget for request in requests)
         self._cache = _KeyValues(
@@ -86,7 +90,7 @@ class Decoder:
         try:
             while waiting or self._running:
                 if waiting and len(self._running) <= slots * 3 // 4:
-                    while waiting and len(self._running) < slots:
+                    while waiting and len(self._running) + len(waiting[0]) <= slots:
                         self._admit(waiting, slots - len(self._running))
                         self._retire()
                 if self._running:
@@ -99,36 +103,55 @@ class Decoder:
     def _cache_shape(self, slots: int, longest: int) -> tuple[int, int]:
         return slots, longest
 
-    def _admit(self, waiting: deque[_Sequence], room: int) -> None:
-        """Read prompts and drafts in one pass, and keep what greedy decoding would have written."""
+    def _groups(self, sequences: Sequence[_Sequence]) -> deque[list[_Sequence]]:
+        """Samples of one prompt start together, so that it is read once."""
+        if not self.temperature:
+            return deque([sequence] for sequence in sequences)
+        runs = groupby(sequences, lambda s: (s.request.prompt, s.request.draft, s.request.budget))
+        groups = (list(run) for _, run in runs)
+        return deque(g[i : i + self.slots] for g in groups for i in range(0, len(g), self.slots))
+
+    def _admit(self, waiting: deque[list[_Sequence]], room: int) -> None:
+        """Read prompts and drafts in one pass, and keep what decoding would have written."""
         admitted: list[_Sequence] = []
         inputs: list[list[int]] = []
+        starts: list[int] = []
+        owners: list[int] = []  # The input of each admitted sequence.
         tokens = 0
-        while waiting and len(admitted) < room and tokens < self._prefill_tokens():
-            admitted.append(waiting.popleft())
+        while waiting and len(owners) + len(waiting[0]) <= room and tokens < self._prefill_tokens():
+            owners += [len(inputs)] * len(waiting[0])
+            admitted += waiting.popleft()
             request = admitted[-1].request
             draft = request.draft[: min(self._draft_limit, request.budget - 1)]
             if draft and draft[-1] in self.stops:
                 draft = draft[:-1]
             inputs.append([*request.prompt, *draft])
+            starts.append(len(request.prompt) - 1)
             tokens += len(inputs[-1])
-        starts = [len(sequence.request.prompt) - 1 for sequence in admitted]
         batch = packed_attention.Packing(inputs, starts, self.device)
         slots = slice(len(self._running), len(self._running) + len(admitted))
+        copies = self._tensor(owners) if len(owners) > len(inputs) else slice(None)
 
         def attend(layer: Layer, q: Tensor, k: Tensor, v: Tensor) -> Tensor:
             q, k, v = batch.spread(q), batch.spread(k), batch.spread(v)
             for store, new in zip(self._cache.layer(layer.number, k), (k, v), strict=True):
-                store[slots, :, : new.shape[2]] = new
+                store[slots, :, : new.shape[2]] = new[copies]
             return batch.collect(packed_attention.fast_attention(q, k, v, layer))
 
         hidden = packed_attention.hidden_states(self.model, batch.ids, batch.positions, attend)
-        best = chunked_loss.best_tokens(
-            self.model.get_output_embeddings(), hidden[batch.wanted]
-        ).tolist()
+        firsts = [0, *accumulate(len(ids) - n for ids, n in zip(inputs, starts, strict=True))]
+        rows, seeds = self._tensor(
+            [
+                (row, sequence.request.seed)
+                for sequence, owner in zip(admitted, owners, strict=True)
+                for row in range(firsts[owner], firsts[owner + 1])
+            ]
+        ).T
+        wanted = batch.wanted[rows]
+        best = self._choose(hidden[wanted], seeds, batch.positions[wanted]).tolist()
         drafted = accepted = offset = 0
-        for sequence, ids, start in zip(admitted, inputs, starts, strict=True):
-            draft = ids[start + 1 :]
+        for sequence, owner in zip(admitted, owners, strict=True):
+            draft = inputs[owner][starts[owner] + 1 :]
             for token, guess in zip(
                 best[offset : offset + len(draft) + 1], [*draft, -1], strict=True
             ):
@@ -156,11 +179,19 @@ class Decoder:
     def _step(self) -> None:
         """Give every running sequence one more token."""
         places = [len(s.request.prompt) + len(s.output) - 1 for s in self._running]
-        ids = torch.tensor([s.output[-1] for s in self._running], device=self.device)
-        hidden = self._read(ids, torch.tensor(places, device=self.device), max(places) + 1)
-        best = chunked_loss.best_tokens(self.model.get_output_embeddings(), hidden).tolist()
+        ids, positions, seeds = self._tensor(
+            [[s.output[-1] for s in self._running], places, [s.request.seed for s in self._running]]
+        )
+        best = self._choose(self._read(ids, positions, max(places) + 1), seeds, positions).tolist()
         for sequence, token in zip(self._running, best, strict=True):
             sequence.output.append(token)
+
+    def _choose(self, hidden: Tensor, seeds: Tensor, positions: Tensor) -> Tensor:
+        head = self.model.get_output_embeddings()
+        return next_tokens(head, hidden, self.temperature, seeds, positions)
+
+    def _tensor(self, numbers: Sequence[Any]) -> Tensor:
+        return torch.from_numpy(np.array(numbers, np.int64)).to(self.device, non_blocking=True)
 
     def _read(self, ids: Tensor, positions: Tensor, length: int) -> Tensor:
         """Pass one token for each of the first slots, which hold at most `length` tokens then."""

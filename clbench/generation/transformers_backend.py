@@ -1,13 +1,14 @@
-"""Decoding through transformers' `generate`, for any architecture, and for sampling."""
+"""Decoding through transformers' `generate`, for any architecture."""
 
 from collections.abc import Callable, Collection, Sequence
 from itertools import groupby
 from typing import Any
 
 import torch
-from transformers import GenerationConfig
+from transformers import GenerationConfig, LogitsProcessorList
 
 from clbench.generation.request import Request
+from clbench.generation.token_choice import draw
 from clbench.model.loading import quiet_transformers
 
 LARGEST_BATCH = 64
@@ -60,18 +61,24 @@ def _generate_batch(
     pad, width = min(stops), max(len(request.prompt) for request in requests)
     ids = [[pad] * (width - len(r.prompt)) + list(r.prompt) for r in requests]
     mask = [[0] * (width - len(r.prompt)) + [1] * len(r.prompt) for r in requests]
-    sampling = {"do_sample": True, "temperature": temperature, "top_k": 0} if temperature else {}
     device = model.get_input_embeddings().weight.device
+    seeds, padding = torch.tensor([(r.seed, width - len(r.prompt)) for r in requests]).to(device).T
+
+    def keep_the_draw(written: Any, logits: Any) -> Any:
+        drawn = draw(logits, temperature, seeds, written.shape[1] - padding - 1)
+        return torch.zeros_like(logits).scatter_(1, drawn[:, None], 1.0)
+
     # `generate` fills whatever we leave unset from the checkpoint's config, penalties included.
     shipped = model.generation_config
     model.generation_config = GenerationConfig(
-        max_new_tokens=requests[0].budget, eos_token_id=sorted(stops), pad_token_id=pad, **sampling
+        max_new_tokens=requests[0].budget, eos_token_id=sorted(stops), pad_token_id=pad
     )
     try:
         with quiet_transformers():
             output = model.generate(
                 input_ids=torch.tensor(ids, device=device),
                 attention_mask=torch.tensor(mask, device=device),
+                logits_processor=LogitsProcessorList([keep_the_draw] if temperature else []),
             )
     finally:
         model.generation_config = shipped

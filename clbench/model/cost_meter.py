@@ -9,6 +9,8 @@ from clbench.model.network import Network
 
 UNCHARGED = ""
 """The account for loading, checkpoints and the cache, which say nothing about a method."""
+SAMPLED = "sampled for "
+"""Before an account's name: the tokens that the model wrote for it."""
 MOST_OPEN_SPANS = 4096
 _TOTALS = ("seconds", "tokens", "reused_seconds", "peak_memory")
 
@@ -44,6 +46,13 @@ class Meter:
         """Charge the current account what a cached result first cost."""
         self.seconds[self._account] = self.seconds.get(self._account, 0.0) + seconds
         self.reused_seconds += seconds
+
+    def count_sampling(self, read: int, written: int) -> None:
+        """Charge the current account, on the leading rank, since ranks' counts are summed."""
+        if self.network.ranks.leads:
+            self.network.tokens += read
+            account = SAMPLED + self._account
+            self.tokens[account] = self.tokens.get(account, 0) + written
 
     def spent(self, account: str) -> float:
         self._add_up()

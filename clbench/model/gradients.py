@@ -2,9 +2,11 @@
 
 import gc
 import logging
+from collections import ChainMap
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Literal, TypeVar
 
 import torch
@@ -42,9 +44,16 @@ class Batch:
     lengths: Sequence[int]
     """The number of supervised tokens of each example."""
 
+    @cached_property
+    def log_probs(self) -> Tensor:
+        """Of the labels, [tokens]."""
+        return -chunked_loss.token_losses(self.logits, self.labels)
+
 
 Term = Callable[[Batch], Tensor | None]
 """A loss that is a mean over the micro-batch's tokens, or that does not depend on them."""
+Weight = float | Tensor
+"""Of an example's tokens in the task's loss: one for all, or one for each."""
 
 
 @dataclass(frozen=True)
@@ -69,6 +78,10 @@ class MicroBatcher:
         ranks = self.network.ranks
         usable = [i for i, row in enumerate(rows) if row.label_count]
         usable.sort(key=lambda i: -len(rows[i].ids))
+        if self.network.shares_prompts and self.network.packed:
+            usable.sort(
+                key=lambda i: (-rows[i].prompt_length, rows[i].ids[: rows[i].prompt_length])
+            )
         plans = [self._fill(rows, usable[rank :: ranks.count]) for rank in range(ranks.count)]
         parts = []
         for step in range(max(map(len, plans))):
@@ -124,7 +137,8 @@ def backward(
     *,
     examples: Sequence[Example] = (),
     terms: Sequence[Term] = (),
-    task: bool = True,
+    task: Term | bool = True,
+    emphasis: Sequence[Weight] | None = None,
     accumulate: bool = False,
 ) -> Tensor:
     """Set every trainable parameter's `.grad`, and return this rank's part of the loss, unread.
@@ -132,6 +146,9 @@ def backward(
     The loss is the weighted cross-entropy, if `task`, plus `terms`. Each term counts by its
     micro-batch's share of the weight, and those shares add up to 1. `accumulate` adds to the
     gradients that are there, and so cannot try again if memory runs out.
+
+    A `task` that is a function replaces the cross-entropy. It gives a term, or each token's loss.
+    `emphasis` multiplies the task's tokens, and leaves the terms' shares alone.
     """
     network = batcher.network
 
@@ -140,10 +157,14 @@ def backward(
 
     def part_loss(part: Part) -> Tensor:
         chosen = [rows[i] for i in part.indices]
-        own = [0.0 if part.idle else weights[i] * task for i in part.indices]
+        own = [0.0 if part.idle else weights[i] * bool(task) for i in part.indices]
         label_weights = network.label_weights(chosen, own)
-        output: Tensor = network(chosen, None if terms else label_weights)
-        if not terms:
+        if emphasis is not None:
+            given = (torch.as_tensor(emphasis[i]).expand(rows[i].label_count) for i in part.indices)
+            label_weights *= torch.cat(list(given)).to(label_weights, non_blocking=True)
+        needs_batch = terms or callable(task)
+        output: Tensor = network(chosen, None if needs_batch else label_weights)
+        if not needs_batch:
             return output
         batch = Batch(
             examples=[examples[i] for i in part.indices],
@@ -151,8 +172,14 @@ def backward(
             labels=network.labels(chosen),
             lengths=[row.label_count for row in chosen],
         )
-        loss = (chunked_loss.token_losses(batch.logits, batch.labels) * label_weights).sum()
-        for value in (term(batch) for term in terms):
+        losses = task(batch) if callable(task) else None
+        means = []
+        if losses is None:
+            losses = -batch.log_probs
+        elif not losses.dim():
+            means, losses = [losses], batch.logits[:, 0] * 0  # Every rank needs the model's graph.
+        loss = (losses * label_weights).sum()
+        for value in (*means, *(term(batch) for term in terms)):
             if value is not None and vectors.is_sharded(value):
                 # One function of the weights, which all ranks differentiate together.
                 term_value = vectors.whole(value) * share(part.together)
@@ -175,6 +202,24 @@ def backward(
     loss = work() if accumulate else batcher.retrying(rows, work)
     current_gradients(network)
     return loss
+
+
+@torch.no_grad()
+def label_log_probs(batcher: MicroBatcher, rows: Sequence[TokenRow]) -> list[Tensor]:
+    """Each row's, on the host of every rank, from forward passes alone."""
+    network = batcher.network
+
+    def work() -> dict[int, Tensor]:
+        found = {}
+        for part in batcher.split(rows):
+            chosen = [rows[i] for i in part.indices]
+            losses = chunked_loss.token_losses(network(chosen), network.labels(chosen))
+            pieces = losses.neg().cpu().split([row.label_count for row in chosen])
+            found |= {} if part.idle else dict(zip(part.indices, pieces, strict=True))
+        return {index: piece.clone() for index, piece in found.items()}
+
+    found = ChainMap(*network.ranks.gather(batcher.retrying(rows, work)))
+    return [found.get(index, torch.zeros(0)) for index in range(len(rows))]
 
 
 def current_gradients(network: Network) -> Vector:

@@ -47,6 +47,8 @@ class Network(nn.Module):
         """Tokens of the rows passed forward on this rank so far."""
         self.frozen_changed = False
         """Whether weights outside `trainable` differ from those that were loaded."""
+        self.shares_prompts = False
+        """Whether rows with one prompt read it once. That rounds otherwise, so it is asked for."""
         self._smooth = False
         self.why_padded = packed_attention.obstacle(model, longest) if packing else "--no-packing"
         if not self.why_padded and not self._packing_agrees():
@@ -216,7 +218,9 @@ class Network(nn.Module):
 
     def _packed_hidden(self, rows: Sequence[TokenRow], device: torch.device) -> Tensor:
         inputs, starts = [row.ids[:-1] for row in rows], [row.prompt_length - 1 for row in rows]
-        batch = packed_attention.Packing(inputs, starts, device, smooth=self._smooth)
+        batch = packed_attention.Packing(
+            inputs, starts, device, smooth=self._smooth, share_prompts=self.shares_prompts
+        )
         hidden = packed_attention.hidden_states(
             self.model, batch.ids, batch.positions, batch.attend
         )

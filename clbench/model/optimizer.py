@@ -1,4 +1,4 @@
-"""AdamW without weight decay, on PyTorch's fused kernel, with steps that a plugin may scale."""
+"""AdamW without weight decay, with steps that a plugin may scale; or a plugin's own optimizer."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -61,3 +61,23 @@ class Optimizer:
             eps=self.settings.epsilon,
             maximize=False,
         )
+
+
+class PluginOptimizer:
+    """The first group of parameters gets the run's rate, and the others keep their ratio to it.
+
+    `saved` is kept equal to the optimizer's `state_dict`, and is loaded first if it holds one.
+    """
+
+    def __init__(self, optimizer: torch.optim.Optimizer, saved: dict[str, Any]) -> None:
+        self.optimizer, self.saved = optimizer, saved
+        rates = [float(group.get("lr") or 0) for group in optimizer.param_groups]
+        self._ratios = [rate / rates[0] if rates[0] else 1.0 for rate in rates]
+        if saved:
+            optimizer.load_state_dict(saved)
+
+    def step(self, step: int, lr: float) -> None:
+        for group, ratio in zip(self.optimizer.param_groups, self._ratios, strict=True):
+            group["lr"] = lr * ratio
+        self.optimizer.step()
+        self.saved.update(self.optimizer.state_dict())

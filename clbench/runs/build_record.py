@@ -10,6 +10,7 @@ from clbench.core.run_state import RunState
 from clbench.core.tally import Graded, Stages, tally, troubles
 from clbench.extension.dispatch import account
 from clbench.extension.plugin import Plugin
+from clbench.model.cost_meter import SAMPLED
 from clbench.model.ranks import Ranks
 from clbench.model.tokenization import Encoder
 
@@ -78,11 +79,16 @@ def cost_of(
 ) -> Cost:
     """`totals` are the meter's. Every rank must call this."""
     seconds = totals["seconds"]
+
+    def tokens(account: str) -> int:
+        return int(ranks.sum(totals["tokens"].get(account, 0)))
+
     each = [
         PluginCost(
             name=plugin.name,
             seconds=seconds.get(account(plugin.key), 0.0),
-            tokens=int(ranks.sum(totals["tokens"].get(account(plugin.key), 0))),
+            tokens=tokens(account(plugin.key)),
+            generated_tokens=tokens(SAMPLED + account(plugin.key)),
             state_bytes=state.state_bytes.get(plugin.key, 0),
         )
         for plugin in plugins
@@ -99,6 +105,7 @@ def cost_of(
             "train": sum(level["tokens"] for level in state.training),
             "generated": sum(o.tokens for stage in stages for level in stage for o in level),
             "plugins": sum(plugin["tokens"] for plugin in methods),
+            "sampled": sum(plugin["generated_tokens"] for plugin in methods),
         },
         peak_memory_bytes=int(ranks.max(totals["peak_memory"])),
         plugin_state_bytes=sum(plugin["state_bytes"] for plugin in methods),

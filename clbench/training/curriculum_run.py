@@ -15,17 +15,18 @@ from clbench.core.record import CHECKPOINTS
 from clbench.core.run_state import UNTRAINED, Phase, RunState
 from clbench.core.settings import Operation, Settings
 from clbench.extension.dispatch import Dispatcher
-from clbench.extension.learner import Workspace
 from clbench.extension.plugin import Plugin
+from clbench.extension.workspace import Workspace
 from clbench.model import gradients, vectors
 from clbench.model.cost_meter import Meter
 from clbench.model.kernels import cpu_malloc
 from clbench.model.network import Network
-from clbench.model.optimizer import Optimizer
+from clbench.model.optimizer import Optimizer, PluginOptimizer
 from clbench.model.seeding import seed_globals
 from clbench.model.tokenization import Encoder
 from clbench.training.first_level_cache import FirstLevelCache
 from clbench.training.objective import Objective
+from clbench.training.sampling import Sampler
 from clbench.training.schedule import Batches, Schedule
 from clbench.training.stage_evaluation import StageEvaluation
 from clbench.training.step_log import StepLog
@@ -67,10 +68,11 @@ class CurriculumRun:
             buffer_device=torch.device("cpu") if operation.offload_buffers else None,
             state=state,
             progress=progress,
+            levels=self.levels if any("choose_examples" in p.hooks for p in plugins) else (),
         )
         self.plugins = Dispatcher(plugins, workspace, meter)
         self.schedule = Schedule(settings, encoder)
-        self.objective = Objective(settings, batcher, encoder, state)
+        self.objective = Objective(settings, workspace)
         self.step_log = StepLog(folder, state, plugins, meter)
         self.first_level_cache = FirstLevelCache(cache, settings, self.plugins, self.step_log)
         self.checkpoints = Checkpointer(
@@ -80,6 +82,7 @@ class CurriculumRun:
             curriculum, settings, operation, self.checkpoints, self.step_log, workspace, cache
         )
         self.evaluator, self.evaluate_all_levels = self.stages.evaluator, self.stages.evaluate
+        workspace.sample = Sampler(self.evaluator, workspace)
 
     def resume(self) -> None:
         """Go to the folder's last checkpoint, if it has one."""
@@ -100,10 +103,11 @@ class CurriculumRun:
         moves = (state.level, state.phase) != (level, phase)
         if level != state.level:
             state.step, state.loss_sum, state.running_means = 0, 0.0, {}
+            state.trained_tokens = 0
         state.level, state.phase = level, phase
         # A run that resumes at this very phase has its checkpoint already.
         self.checkpoints.enter_phase(checkpoint=checkpoint and moves)
-        state.label, state.steps = self._label(), state.step
+        state.label, state.steps, state.lr = self._label(), state.step, self.settings.lr
         seed_globals(self.network.device, self.settings.seed, phase, level)
         return True
 
@@ -116,8 +120,9 @@ class CurriculumRun:
         with self.meter.charging("train"):
             yield
         gradients.clear_gradients(network)
-        for vector in state.moments:  # Their memory is needed for curvature and decoding.
-            vector.clear()
+        self.plugins.workspace.examples = ()
+        for vector in (*state.moments, state.optimizer):
+            vector.clear()  # Their memory is needed for curvature and decoding.
         self.objective.finite("the weights' norm", vectors.norm(network.trainable, network.ranks))
         precision = coarsest(self.settings, network.device)
         changed = changed_share(network, state.weight_sample, precision)
@@ -129,19 +134,27 @@ class CurriculumRun:
                 f"raise --lr{', or use fp32' * rounded}"
             )
         counts = self.schedule.counts(level, state.extra_examples, len(batches))
+        if any(map(self.plugins.listeners, ("choose_examples", "prepare_examples"))):
+            counts["tokens"] = state.trained_tokens
         mean_loss = state.loss_sum / len(batches)
         state.training.append({**counts, "mean_loss": mean_loss, "weights_changed": changed})
         state.moments, state.extra_examples, state.weight_sample = [], [], []
 
-    def fresh_or_restored_optimizer(self) -> Optimizer:
+    def fresh_or_restored_optimizer(self, level: Experience) -> Optimizer | PluginOptimizer:
         """Each level starts a new one."""
         state, parameters = self.state, self.network.trainable
         self.progress.start(f"{state.label}: training", state.steps, state.step)
+        step, state.step = state.step, 0  # A resumed run must make the same one.
+        made, state.step = self.plugins.make_optimizer(level, self.settings), step
+        if made:
+            return PluginOptimizer(made, state.optimizer)
         state.moments = state.moments or [vectors.zeros_like(parameters) for _ in range(2)]
         scales = self.plugins.workspace.step_scales
         return Optimizer(parameters, self.settings, state.moments, scales)
 
-    def enter_step(self, step: int) -> None:
+    def enter_step(self, step: int, lr: float) -> None:
+        self.state.lr, self.plugins.workspace.examples = lr, ()
+        gradients.clear_gradients(self.network)  # Sampling needs their memory.
         seed_globals(self.network.device, self.settings.seed, "update", self.state.level, step)
 
     def finish_step(self, **figures: float) -> None:

@@ -27,15 +27,18 @@ def train_level(run: CurriculumRun, level: Experience) -> None:
     with run.training(level, batches):
         if run.first_level_cache.restore(batches):
             return
-        optimizer = run.fresh_or_restored_optimizer()
+        plugins, optimizer = run.plugins, run.fresh_or_restored_optimizer(level)
         for step in range(run.state.step, len(batches)):
-            run.enter_step(step)
-            loss = run.objective.backward(batches[step], run.plugins.extra_losses(level))
-            run.plugins.after_backward(level)
-            value, norm = run.objective.clip_gradients(loss)
             lr = run.schedule.learning_rate(step, len(batches))
+            run.enter_step(step, lr)
+            chosen = plugins.choose_examples(level, batches[step])
+            prepared = plugins.prepare_examples(level, chosen)
+            task, extras = plugins.task_loss(level, prepared), plugins.extra_losses(level)
+            loss = run.objective.backward(prepared, task, extras)
+            plugins.after_backward(level)
+            value, norm = run.objective.clip_gradients(loss)
             optimizer.step(step, lr)
-            run.plugins.after_step(level)
+            plugins.after_step(level)
             run.finish_step(loss=value, lr=lr, gradient_norm=norm)
             run.checkpoints.save_if_due()
         run.first_level_cache.store()

@@ -7,32 +7,49 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from clbench.core.curriculum import Example
 from clbench.core.errors import Diverged
-from clbench.core.run_state import RunState
+from clbench.core.rollout import sampled_tokens
 from clbench.core.settings import Settings
+from clbench.extension.dispatch import Prepared
+from clbench.extension.workspace import Workspace
 from clbench.model import gradients, vectors
-from clbench.model.tokenization import Encoder
+from clbench.model.gradients import Term
+from clbench.model.tokenization import TokenRow
 
 
 @dataclass(frozen=True)
 class Objective:
-    """Cross-entropy, as a mean over the update's solution tokens, plus the plugins' terms."""
+    """The task's loss, as a mean over the update's solution tokens, plus the plugins' terms."""
 
     settings: Settings
-    batcher: gradients.MicroBatcher
-    encoder: Encoder
-    state: RunState
+    workspace: Workspace
 
-    def backward(self, examples: Sequence[Example], terms: Sequence[gradients.Term]) -> Tensor:
+    def backward(self, prepared: Prepared, task: Term | None, terms: Sequence[Term]) -> Tensor:
         """Set the parameters' gradients. Reading the loss would make the host wait for them."""
-        rows = self.encoder.rows(examples)
+        (examples, emphasis), batcher = prepared, self.workspace.batcher
+        rows = self.workspace.rows(examples)
         weights = gradients.row_weights(rows, "tokens")
-        return gradients.backward(self.batcher, rows, weights, examples=examples, terms=terms)
+        if emphasis is not None and not terms:  # They count in the mean, and need no pass.
+            idle = (isinstance(weight, float) and not weight for weight in emphasis)
+            rows = [TokenRow((), 0) if skip else row for row, skip in zip(rows, idle, strict=True)]
+        self.workspace.state.trained_tokens += sum(len(r.ids) for r in rows if r.label_count)
+        batcher.network.shares_prompts = all(sampled_tokens(e) is not None for e in examples)
+        try:
+            return gradients.backward(
+                batcher,
+                rows,
+                weights,
+                examples=examples,
+                terms=terms,
+                task=task or True,
+                emphasis=emphasis,
+            )
+        finally:
+            batcher.network.shares_prompts = False
 
     def clip_gradients(self, loss: Tensor) -> tuple[float, float]:
         """Returns the loss, and the gradient's norm before clipping."""
-        network, clip = self.batcher.network, self.settings.clip
+        network, clip = self.workspace.batcher.network, self.settings.clip
         gradient = gradients.current_gradients(network)
         value, norm = vectors.sum_and_norm(loss, gradient, network.ranks)
         self.finite("the loss", value)
@@ -43,6 +60,5 @@ class Objective:
 
     def finite(self, what: str, value: float) -> None:
         if not math.isfinite(value):
-            raise Diverged.not_finite(
-                f"{what} is {value} at {self.state.label}, step {self.state.step}"
-            )
+            state = self.workspace.state
+            raise Diverged.not_finite(f"{what} is {value} at {state.label}, step {state.step}")

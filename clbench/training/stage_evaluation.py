@@ -10,7 +10,7 @@ from clbench.core.record import LEVEL_MODELS
 from clbench.core.run_state import UNTRAINED
 from clbench.core.settings import Operation, Settings
 from clbench.evaluation.evaluator import Evaluation, Evaluator
-from clbench.extension.learner import Workspace
+from clbench.extension.workspace import Workspace
 from clbench.model.saving import save_model
 from clbench.training.step_log import StepLog
 

@@ -37,14 +37,14 @@ def loss_slopes(logits: Tensor, change: Tensor, labels: Tensor) -> Tensor:
 def weighted_loss(head: nn.Module, hidden: Tensor, labels: Tensor, weights: Tensor) -> Tensor:
     """The sum of `weights` times each token's cross-entropy. It has a first derivative only."""
     is_plain = type(head) is nn.Linear and head.bias is None
-    if is_plain and len(hidden) > _tokens_per_chunk(head.weight):
+    if is_plain and len(hidden) > tokens_per_chunk(head.weight):
         loss: Tensor = _ChunkedLoss.apply(hidden, head.weight, labels, weights)
         return loss
     return (token_losses(head(hidden), labels) * weights).sum()
 
 
 def best_tokens(head: Any, hidden: Tensor) -> Tensor:
-    chunks = hidden.split(_tokens_per_chunk(head.weight))
+    chunks = hidden.split(tokens_per_chunk(head.weight))
     return torch.cat([head(chunk).argmax(-1) for chunk in chunks])
 
 
@@ -52,7 +52,7 @@ def logits_per_chunk(device: str) -> int:
     return LOGITS_PER_CHUNK * (GPU_FACTOR if device == "cuda" else 1)
 
 
-def _tokens_per_chunk(matrix: Any) -> int:
+def tokens_per_chunk(matrix: Any) -> int:
     return max(logits_per_chunk(matrix.device.type) // len(matrix), 1)
 
 
@@ -67,7 +67,7 @@ class _ChunkedLoss(torch.autograd.Function):
         hidden_gradient = torch.empty_like(hidden)
         matrix_gradient = torch.zeros_like(matrix) if ctx.needs_input_grad[1] else None
         size, rows = (
-            _tokens_per_chunk(matrix),
+            tokens_per_chunk(matrix),
             ROWS_PER_BLOCK * (GPU_FACTOR if matrix.is_cuda else 1),
         )
         dtype, device = matrix.dtype, matrix.device.type

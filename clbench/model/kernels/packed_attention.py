@@ -108,7 +108,8 @@ def hidden_states(model: Any, ids: Tensor, positions: Tensor, attend: Attend) ->
 class Packing:
     """Sequences laid end to end, with the prefix that they all share stored once.
 
-    `wanted_from[i]` is the first position of sequence i whose output is wanted.
+    `wanted_from[i]` is the first position of sequence i whose output is wanted. With
+    `share_prompts`, sequences that agree up to there store that part once too.
     """
 
     def __init__(
@@ -118,6 +119,7 @@ class Packing:
         device: torch.device,
         *,
         smooth: bool = False,
+        share_prompts: bool = False,
     ) -> None:
         lengths = np.array([len(sequence) for sequence in sequences])
         column = np.arange(lengths.max())
@@ -128,9 +130,19 @@ class Packing:
         shared = int(agreed.cumprod().sum())
         stored = real.copy()
         stored[1:, :shared] = False
+        firsts: dict[tuple[int, ...], int] = {}
+        repeats = [
+            (row, first, start + 1)
+            for row, start in enumerate(wanted_from if share_prompts else ())
+            if (first := firsts.setdefault(tuple(sequences[row][: start + 1]), row)) != row
+        ]
+        for row, _, length in repeats:
+            stored[row, :length] = False
         place = np.zeros_like(grid)
         place[stored] = np.arange(stored.sum())
         place[:, :shared] = place[0, :shared]
+        for row, first, length in repeats:
+            place[row, :length] = place[first, :length]
         wanted = real & (column >= np.array(wanted_from)[:, None])
 
         def tensor(array: Any) -> Tensor:
@@ -145,7 +157,7 @@ class Packing:
         self._to_grid = tensor(place.ravel())
         self._from_grid = tensor(np.flatnonzero(stored))
         self._stored = tensor(stored.reshape(-1, 1, 1))
-        self._shared = shared
+        self._shared, self._has_repeats = shared, bool(repeats)
 
     def spread(self, packed: Tensor) -> Tensor:
         """[tokens, heads, size] -> [sequences, heads, longest, size]. Filler comes last."""
@@ -166,7 +178,7 @@ class Packing:
         if len(self._lengths) == 1:
             return tensor
         differentiated = tensor.requires_grad and torch.is_grad_enabled()
-        if not differentiated or tensor.device.type in ADDS_BY_INDEX:
+        if not differentiated or self._has_repeats or tensor.device.type in ADDS_BY_INDEX:
             return move(tensor)
         moved: Tensor = _Moved.apply(tensor, move, transposed)
         return moved

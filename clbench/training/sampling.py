@@ -1,0 +1,89 @@
+"""The model's own answers to training problems, graded, for plugins to train on."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from clbench.core.curriculum import Example
+from clbench.core.hashing import derive_seed
+from clbench.core.journal import Journal
+from clbench.core.progress import Progress
+from clbench.core.rollout import Rollout
+from clbench.core.run_state import Phase
+from clbench.evaluation.evaluator import Evaluator
+from clbench.extension.workspace import Workspace
+from clbench.generation.chunks import answer
+from clbench.generation.request import Request
+
+
+@dataclass(frozen=True)
+class Sampler:
+    """Asks and grades as `evaluator` does."""
+
+    evaluator: Evaluator
+    workspace: Workspace
+
+    def __call__(
+        self, examples: Sequence[Example], samples: int, temperature: float, seed: int, label: str
+    ) -> list[Rollout]:
+        self.workspace.rows(examples)
+        longest = self.workspace.encoder.max_length  # A rollout must be trained on whole.
+        requests = [
+            Request(
+                asked.prompt,
+                min(asked.budget, longest - len(asked.prompt)),
+                seed=derive_seed(seed, group, sample),
+            )
+            for group, asked in enumerate(self.evaluator.requests(examples))
+            for sample in range(samples)
+        ]
+        possible = [request for request in requests if request.budget > 0]
+        written = iter(self._answer(possible, samples, temperature, seed, label))
+        outputs = [
+            (index // samples, tuple(next(written)) if request.budget > 0 else ())
+            for index, request in enumerate(requests)
+        ]
+        distinct, ranks = list(dict.fromkeys(outputs)), self.evaluator.network.ranks
+        graded = [self._graded(examples[g], tokens) for g, tokens in ranks.share(distinct)]
+        rollouts = {
+            (g, tokens): Rollout.of(
+                examples[g], text, tokens=tokens, reward=reward, truncated=truncated, group=g
+            )
+            for (g, tokens), (text, truncated, reward) in zip(
+                distinct, ranks.merge(graded), strict=True
+            )
+        }
+        return [rollouts[output] for output in outputs]
+
+    def _answer(
+        self, requests: Sequence[Request], samples: int, temperature: float, seed: int, label: str
+    ) -> list[list[int]]:
+        if not requests:
+            return []
+        evaluator, workspace = self.evaluator, self.workspace
+        journal, progress = workspace.journal, workspace.progress
+        if workspace.state.phase is Phase.TRAIN:  # An update is repeated whole, or not at all.
+            journal, progress = Journal(), Progress()
+        progress.start(f"{label}: sampling", len(requests))
+        outputs = answer(
+            evaluator.network,
+            requests,
+            evaluator.stops,
+            journal,
+            progress,
+            ("sampling", seed),
+            temperature=temperature,
+            precision=evaluator.precision,
+        )
+        entry = journal.entry("sampling", seed)
+        if not entry:  # Else a resumed run has paid for it already.
+            read = sum(len(request.prompt) for request in requests[::samples])
+            evaluator.meter.count_sampling(read, sum(map(len, outputs)))
+            entry["counted"] = True
+        return outputs
+
+    def _graded(self, example: Example, tokens: tuple[int, ...]) -> tuple[str, bool, float]:
+        if not tokens:
+            return "", True, 0.0
+        ((text, truncated),) = self.workspace.encoder.read([list(tokens)], self.evaluator.stops)
+        graded = self.evaluator.judge(example, text, truncated, len(tokens))
+        return text, truncated, float(graded.correct)
