@@ -1,17 +1,22 @@
 """What a benchmark provides: examples, grouped into levels, in training order."""
 
+import json
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from clbench.core.errors import InputError
 from clbench.core.hashing import digest
 
 PROBLEM_SLOT = "{problem}"
+SPLITS = ("train", "dev", "test")
 
 Scoring = Literal["math", "exact"]
+"""The rules that `Grader` knows. Other scorers are plugins."""
+Message = Mapping[str, Any]
+"""A turn as chat templates take it: `role`, `content`, and any `tool_calls`."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -24,33 +29,77 @@ class Example:
     alternatives: tuple[str, ...] = ()
     """Further answers that count as right."""
     id: str = ""
-    """Defaults to a hash of the problem."""
+    """Defaults to a hash of the problem and its context."""
     origin: str = field(default="", compare=False, repr=False)
     """Where it was read, such as "sums.csv, row 7". It serves messages, and no fingerprint."""
+    system: str = ""
+    """Its own system prompt."""
+    history: Sequence[Message] = field(default=(), hash=False)
+    """The turns before the problem."""
+    tool_turns: Sequence[Message] = field(default=(), hash=False)
+    """The calls of tools, and their results, between the problem and the solution."""
+    tools: Sequence[Mapping[str, Any]] = field(default=(), hash=False)
+    """The JSON schemas of the tools on offer."""
+    answer_only: bool = field(default=False, compare=False, repr=False)
+    """The data has no worked solution, and `solution` was made from the answer."""
+    task: str = field(default="", repr=False)
+    """The level that asks and scores it, wherever it is trained on. The curriculum sets it."""
 
     def __post_init__(self) -> None:
-        for name in ("problem", "solution", "answer", "id", "origin"):
+        for name in ("problem", "solution", "answer", "id", "origin", "system"):
             value = getattr(self, name)
             if not isinstance(value, str):
                 raise InputError(f"an example's {name} must be text, not {value!r}")
-        object.__setattr__(self, "alternatives", tuple(self.alternatives))
+        for name in ("alternatives", "history", "tool_turns", "tools"):
+            object.__setattr__(self, name, tuple(getattr(self, name)))
+        for turn in (*self.history, *self.tool_turns):
+            if not isinstance(turn, dict) or not {"role", "content"} <= turn.keys():
+                raise InputError(
+                    f"an example's turns are dicts with role and content, not {turn!r}"
+                )
         if not self.id:
-            object.__setattr__(self, "id", digest(self.problem)[:12])
+            object.__setattr__(self, "id", digest(self.problem, *context_of(self))[:12])
+
+
+class Task(NamedTuple):
+    """How one level is asked and scored. None stands for the run's own value."""
+
+    prompt: str | None = None
+    max_new_tokens: int | None = None
+    scoring: object = None
 
 
 @dataclass(frozen=True, kw_only=True)
 class Level:
-    """The splits of one level. Examples of a split that share an id get a numbered suffix."""
+    """The splits of one level. Examples of a split that share an id get a numbered suffix.
+
+    `prompt`, `max_new_tokens` and `scoring` take the place of the curriculum's.
+    """
 
     name: str
     train: Sequence[Example]
     test: Sequence[Example]
     dev: Sequence[Example] = ()
+    prompt: str | None = None
+    max_new_tokens: int | None = None
+    scoring: object = None
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "name", str(self.name))
-        for split in ("train", "dev", "test"):
+        for split in SPLITS:
             object.__setattr__(self, split, _with_unique_ids(getattr(self, split)))
+        prompt, cap = self.prompt, self.max_new_tokens
+        if prompt is not None and not (isinstance(prompt, str) and PROBLEM_SLOT in prompt):
+            raise InputError(f"the prompt of level {self.name!r} must contain {PROBLEM_SLOT}")
+        if cap is not None and (type(cap) is not int or cap < 1):
+            raise InputError(
+                f"max_new_tokens of level {self.name!r} must be a whole number >= 1, not {cap!r}"
+            )
+
+    @property
+    def has_solutions(self) -> bool:
+        """Whether any training example shows how to reach its answer."""
+        return any(example.solution and not example.answer_only for example in self.train)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -75,7 +124,8 @@ class Curriculum:
     max_new_tokens: int = 512
     max_length: int = 2048
     """Training examples are cut at this many tokens."""
-    scoring: Scoring = "math"
+    scoring: object = "math"
+    """A scorer: its name with any options, `file.py:name`, a function, a class or an object."""
     source: Mapping[str, str] = field(default_factory=dict)
     """Where the data came from, such as a Hub id and revision. It goes into the record."""
     notes: Sequence[str] = ()
@@ -92,6 +142,14 @@ class Curriculum:
             for split in ("train", "test"):
                 if not getattr(level, split):
                     raise InputError(f"level {level.name!r} has no {split} examples")
+        names = set(self.tasks)
+        object.__setattr__(self, "levels", tuple(_with_tasks(each, names) for each in self.levels))
+
+    @property
+    def tasks(self) -> dict[str, Task]:
+        """By level, which is what `Example.task` names. Empty if no level has one of its own."""
+        tasks = {e.name: Task(e.prompt, e.max_new_tokens, e.scoring) for e in self.levels}
+        return tasks if any(task != Task() for task in tasks.values()) else {}
 
     @property
     def train_stream(self) -> tuple[Experience, ...]:
@@ -139,7 +197,32 @@ class Defaults:
 
 
 def content_digest(examples: Iterable[Example]) -> str:
-    return digest([(e.problem, e.solution, e.answer, e.alternatives) for e in examples])
+    return digest(
+        [(e.problem, e.solution, e.answer, e.alternatives, *context_of(e)) for e in examples]
+    )
+
+
+def context_of(example: Example) -> tuple[str, ...]:
+    """What the model reads beside the problem, as part of a key. Empty if there is nothing."""
+    parts = (example.system, example.history, example.tool_turns, example.tools)
+    return (json.dumps(parts),) if any(parts) else ()
+
+
+def question_of(example: Example) -> str:
+    """What tells two problems apart. A follow-up such as "Why?" needs the turns before it."""
+    return "\n".join([*(str(turn["content"]) for turn in example.history), example.problem])
+
+
+def _with_tasks(level: Level, tasks: set[str]) -> Level:
+    """An example that comes from another level of this curriculum keeps that level's task."""
+    own = level.name if tasks else ""
+    splits: dict[str, Any] = {split: getattr(level, split) for split in SPLITS}
+    known = {*tasks, own}
+    if all(example.task in known for examples in splits.values() for example in examples):
+        return level
+    for split, examples in splits.items():
+        splits[split] = [e if e.task in known else replace(e, task=own) for e in examples]
+    return replace(level, **splits)
 
 
 def _with_unique_ids(examples: Iterable[Example]) -> tuple[Example, ...]:

@@ -140,7 +140,8 @@ def parse_spec(spec: str) -> tuple[str, dict[str, str]]:
 
     A comma starts a new option only before `key=`, so `order=easy,hard` is one list.
     """
-    from_file = re.fullmatch(r"(.+?\.py(?::\w+(?=:|$))?)(?::(.*))?", spec.strip(), re.DOTALL)
+    file = r"(?![\w-]+:\s*[\w-]+\s*=)(.+?\.py(?::\w+(?=:|$))?)"  # Not as an option's value.
+    from_file = re.fullmatch(rf"{file}(?::(.*))?", spec.strip(), re.DOTALL)
     if from_file:
         name, rest = from_file[1], from_file[2] or ""
     else:

@@ -3,8 +3,9 @@
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
+from clbench.core.item_changes import change_metrics
 from clbench.core.metrics import compute_metrics
-from clbench.core.record import Figures, pack_items
+from clbench.core.record import Figures, pack_bits, pack_items
 
 
 class Graded(NamedTuple):
@@ -34,13 +35,16 @@ def tally(stages: Stages, *, joint: bool) -> Figures:
     untrained, *accuracy = [[sum(level) / len(level) for level in stage] for stage in right]
     bits = [[pack_items(level) for level in stage] for stage in right]
     counts = {name: _counts(stages, name) for name in TROUBLES}
+    unanswered = [[o.truncated or o.answer is None for o in level] for level in stages[-1]]
+    changes = change_metrics(right[0], right[-1], unanswered)
     return Figures(
         accuracy=accuracy,
         accuracy_untrained=untrained,
         test_sizes=sizes,
-        metrics=compute_metrics(accuracy, untrained, sizes, joint=joint),
+        metrics=compute_metrics(accuracy, untrained, sizes, joint=joint) | changes,
         items={"untrained": bits[0], "trained": bits[1:]},
         grading={name: {"untrained": c[0], "trained": c[1:]} for name, c in counts.items()},
+        unanswered=list(map(pack_bits, unanswered)),
     )
 
 

@@ -141,7 +141,7 @@ class _Answers:
         if solution in ("", answer) or not answer:
             return False
         if self._exact:
-            return self._exact.grade(answer, solution).correct
+            return bool(self._exact.grade(answer, solution).correct)
         return _plain(self._read(solution)) == _plain(answer)
 
     def _marked(self, solution: str) -> str:

@@ -6,15 +6,16 @@ from itertools import chain, islice
 from typing import NamedTuple
 
 from clbench.core.cache import Cache
-from clbench.core.curriculum import Example, Scoring
+from clbench.core.curriculum import Example
 from clbench.core.hashing import derive_seed, digest
 from clbench.core.journal import Journal
 from clbench.core.progress import Progress
 from clbench.core.settings import Precision
 from clbench.core.tally import Graded
+from clbench.extension.scoring import Scorers
 from clbench.generation.chunks import answer
 from clbench.generation.request import Request
-from clbench.grading import GRADER_VERSION, Grader
+from clbench.grading import GRADER_VERSION
 from clbench.model.cost_meter import UNCHARGED, Meter
 from clbench.model.loading import context_length, stop_tokens
 from clbench.model.network import Network
@@ -34,6 +35,7 @@ class Evaluation(NamedTuple):
 class Evaluator:
     """The sets are decoded together, so they decide each other's batches, and so the rounding.
 
+    The encoder's tasks give a level its own cap and scorer, in place of those given here.
     `grader` has a worker process: close it, or use it in a `with` block.
     """
 
@@ -44,7 +46,7 @@ class Evaluator:
         sets: Mapping[str, Sequence[Example]],
         *,
         max_new_tokens: int,
-        scoring: Scoring = "math",
+        scoring: object = "math",
         precision: Precision = "fp32",
         cache: Cache | None = None,
         journal: Journal | None = None,
@@ -54,7 +56,8 @@ class Evaluator:
         self.network, self.encoder, self.sets = network, encoder, sets
         self.cache, self.journal = cache or Cache(), journal or Journal()
         self.progress, self.meter = progress or Progress(), meter or Meter(network)
-        self.grader, self.precision = Grader(scoring), precision
+        self.grader = Scorers.of((n, task.scoring or scoring) for n, task in encoder.tasks.items())
+        self.precision = precision
         self.items = list(chain(*sets.values()))
         self.stops = stop_tokens(network.model, encoder)
         self.max_new_tokens = max_new_tokens
@@ -64,12 +67,13 @@ class Evaluator:
     def requests(self, examples: Sequence[Example]) -> list[Request]:
         """How any examples of the run are asked. A prompt that fills the context has no budget."""
         context = context_length(self.network.model.config) or float("inf")
-        prompts = self.encoder.prompts(examples)
-        return [Request(p, int(min(self.max_new_tokens, context - len(p)))) for p in prompts]
+        caps = (self.encoder.tasks[e.task].max_new_tokens or self.max_new_tokens for e in examples)
+        asked = zip(self.encoder.prompts(examples), caps, strict=True)
+        return [Request(prompt, int(min(cap, context - len(prompt)))) for prompt, cap in asked]
 
     def judge(self, example: Example, text: str, truncated: bool, tokens: int) -> Graded:
         """Grade one output for any example of the run."""
-        verdict = self.grader.grade(
+        verdict = self.grader[example.task].grade(
             example.answer, text, truncated=truncated, alternatives=example.alternatives
         )
         return Graded(text, truncated, tokens, verdict.answer, verdict.correct, verdict.timed_out)

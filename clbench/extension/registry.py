@@ -4,6 +4,7 @@ import inspect
 import traceback
 from collections.abc import Mapping
 from dataclasses import Field, dataclass, field
+from functools import partial
 from importlib.metadata import EntryPoint, entry_points
 from pathlib import Path
 from types import ModuleType
@@ -11,7 +12,7 @@ from typing import Any, Literal
 
 from clbench.core.curriculum import Curriculum
 from clbench.core.errors import HookError, InputError, unknown_name
-from clbench.core.options import REQUIRED, options_of, parse_spec, validate
+from clbench.core.options import REQUIRED, Option, options_of, parse_spec, validate
 from clbench.extension.user_files import beside, file_of, import_file
 
 Kind = Literal["plugin", "benchmark", "probe", "scorer"]
@@ -29,19 +30,19 @@ class Component:
     @property
     def options(self) -> dict[str, Any]:
         """The value of each option: the object's attribute now, or else what it was given."""
-        known = (
-            n
-            for n in options_of(type(self.instance))
-            if hasattr(self.instance, n) or n in self.given
-        )
+        known = (n for n in self._declared if hasattr(self.instance, n) or n in self.given)
         return {name: getattr(self.instance, name, self.given.get(name)) for name in known}
 
     @property
     def defaults(self) -> dict[str, Any]:
-        declared = options_of(type(self.instance)).values()
+        declared = self._declared.values()
         return {
             option.name: option.default for option in declared if option.default is not REQUIRED
         }
+
+    @property
+    def _declared(self) -> dict[str, Option]:
+        return {} if _is_function(self.instance) else options_of(type(self.instance))
 
 
 def installed(kind: Kind) -> dict[str, list[EntryPoint]]:
@@ -52,8 +53,8 @@ def installed(kind: Kind) -> dict[str, list[EntryPoint]]:
     return dict(sorted(claims.items()))
 
 
-def find(kind: Kind, name: str) -> type:
-    """The class behind an installed name or `file.py:Class`."""
+def find(kind: Kind, name: str) -> Any:
+    """The class behind an installed name or `file.py:Class`. A scorer may be a function."""
     if name.endswith(".py") or ".py:" in name:
         return _find_in_file(kind, name)
     claims = installed(kind)
@@ -69,7 +70,7 @@ def find(kind: Kind, name: str) -> type:
         raise InputError(
             f"{kind} {name!r} from {_describe(entry)} failed to import: {_located(error)}"
         ) from error
-    if not inspect.isclass(found):
+    if not _can_be(kind, found):
         raise InputError(f"{kind} {name!r} from {_describe(entry)} must point to a class")
     return found
 
@@ -86,8 +87,15 @@ def build(
     elif isinstance(spec, str | Mapping):
         name, given = split_spec(kind, spec)
         cls = find(kind, name)
+    elif _is_function(spec):
+        function: Any = getattr(spec, "func", spec)
+        return Component(function.__name__, spec)
     else:
         return Component(name_of(kind, type(spec)), spec)
+    if _is_function(cls):
+        if given:
+            raise InputError(f"{name} is a function, and only a class takes options")
+        return Component(name, cls)
     for attribute, member in inspect.getmembers_static(cls):
         if isinstance(member, Field):
             raise InputError(f"{name}.{attribute} is a field: put @dataclass on the class")
@@ -135,19 +143,28 @@ def load_curriculum(benchmark: Component, data: str | None) -> Curriculum:
     return curriculum
 
 
+def _is_function(value: object) -> bool:
+    return inspect.isroutine(value) or isinstance(value, partial)
+
+
+def _can_be(kind: Kind, value: object) -> bool:
+    return inspect.isclass(value) or (kind == "scorer" and inspect.isfunction(value))
+
+
 def _describe(entry: EntryPoint) -> str:
     return f"package {entry.dist.name} ({entry.value})" if entry.dist else entry.value
 
 
-def _find_in_file(kind: Kind, name: str) -> type:
+def _find_in_file(kind: Kind, name: str) -> Any:
     file, class_name = (name, "") if name.endswith(".py") else name.rsplit(":", 1)
     module = _import_file(kind, Path(file).expanduser())
-    classes = dict(inspect.getmembers(module, inspect.isclass))
+    classes = dict(inspect.getmembers(module, partial(_can_be, kind)))
     own = [key for key, cls in classes.items() if cls.__module__ == module.__name__]
+    noun = "function or class" if kind == "scorer" else "class"
     if not class_name:
-        raise InputError(f"name the class too: {file}:{own[-1] if own else 'ClassName'}")
+        raise InputError(f"name the {noun} too: {file}:{own[-1] if own else 'ClassName'}")
     if class_name not in classes:
-        raise unknown_name("class", class_name, own, file)
+        raise unknown_name(noun, class_name, own, file)
     return classes[class_name]
 
 

@@ -30,7 +30,8 @@ _WORKING_IN_PROSE = re.compile(r"(?i:\banswer(?: is|\W{0,2}:))|\nA:.*\Z|答案")
 
 @dataclass(frozen=True)
 class Verdict:
-    correct: bool
+    correct: float
+    """True or False. Another scorer than `Grader` may give a fraction."""
     answer: str | None
     """The final answer that was found in the output, or None if there is none."""
     timed_out: bool = False

@@ -1,12 +1,14 @@
 """Examples to token ids. Training and evaluation share one prompt, token for token."""
 
 import re
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from jinja2 import TemplateError
+
 from clbench.core.cache import Cache
-from clbench.core.curriculum import PROBLEM_SLOT, Example, content_digest
+from clbench.core.curriculum import PROBLEM_SLOT, Example, Message, Task, content_digest, context_of
 from clbench.core.errors import InputError
 from clbench.core.hashing import digest
 from clbench.core.rollout import sampled_tokens
@@ -33,13 +35,19 @@ class TokenRow:
 
 
 class Encoder:
+    """`system` serves the examples that have none. `tasks` are `Curriculum.tasks`."""
+
     def __init__(
         self,
         tokenizer: Any,
         prompt: str = PROBLEM_SLOT,
         max_length: int = 2048,
         thinking: Thinking = "off",
+        *,
+        system: str | None = None,
+        tasks: Mapping[str, Task] | None = None,
     ) -> None:
+        self.system, self.tasks = system, {"": Task(), **(tasks or {})}
         self.tokenizer = tokenizer
         self.prompt = prompt
         self.max_length = max_length
@@ -48,13 +56,30 @@ class Encoder:
         self._special = {token.content: number for number, token in added if token.special}
         self.stop = self._find_stop_token()
         self._start = self._find_start_tokens()
-        self._known: dict[tuple[str, str], tuple[list[int], list[int]]] = {}
+        self._known: dict[tuple[str, ...], tuple[list[int], list[int]]] = {}
         # SentencePiece puts a space before a text, which a turn must not get. A newline takes it.
         word, after_break = self._tokenize(["a", "\na"])
         self._anchor = "" if after_break[-len(word) :] == word else "\n"
 
+    def messages(self, example: Example) -> list[Message]:
+        """The chat up to where the solution begins."""
+        prompt = self.tasks[example.task].prompt or self.prompt
+        system = example.system or self.system
+        return [
+            *([] if system is None else [{"role": "system", "content": system}]),
+            *example.history,
+            {"role": "user", "content": prompt.replace(PROBLEM_SLOT, example.problem)},
+            *example.tool_turns,
+        ]
+
     def prompt_text(self, example: Example) -> str:
-        return self.form.prompt(self.prompt.replace(PROBLEM_SLOT, example.problem))
+        try:
+            return self.form.prompt(self.messages(example), example.tools)
+        except (TemplateError, TypeError) as error:
+            raise InputError(
+                f"{example.origin or f'problem {example.id}'}: the model's chat template refuses "
+                f"its turns ({error}); remove the row, or use a model that takes them"
+            ) from None
 
     def prompts(self, examples: Sequence[Example]) -> list[list[int]]:
         return [prompt for prompt, _ in self._encode(examples)]
@@ -91,6 +116,7 @@ class Encoder:
             self.form.thinking,
             self._start,
             content_digest(examples),
+            [self.tasks[example.task].prompt for example in examples],
         )
         stored = cache.get(key)
         if stored is None:
@@ -152,6 +178,7 @@ class Encoder:
         return int(self.tokenizer.eos_token_id)
 
 
-def _text(example: Example) -> tuple[str, str]:
+def _text(example: Example) -> tuple[str, ...]:
     """A rollout's text is neither tokenised nor remembered."""
-    return example.problem, example.solution if sampled_tokens(example) is None else ""
+    solution = example.solution if sampled_tokens(example) is None else ""
+    return example.problem, solution, example.task, *context_of(example)

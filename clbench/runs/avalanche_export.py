@@ -31,7 +31,9 @@ def to_avalanche(
         path = None if data is None else str(data)
         bench = registry.load_curriculum(registry.build("benchmark", bench), path)
     thinking = thinking_of(example for level in bench.levels for example in level.train)
-    encoder = tokenizer and Encoder(tokenizer, bench.prompt, bench.max_length, thinking)
+    encoder = tokenizer and Encoder(
+        tokenizer, bench.prompt, bench.max_length, thinking, tasks=bench.tasks
+    )
     streams = {"train": bench.train_stream, "test": bench.test_stream}
     if all(level.dev for level in bench.levels):
         streams["valid"] = bench.dev_stream
@@ -44,6 +46,7 @@ def to_avalanche(
             exported.task_label, exported.task_labels = 0, [0]
     kept = ("version", "prompt", "max_new_tokens", "max_length", "scoring")
     scenario.clbench_settings = {name: getattr(bench, name) for name in kept}
+    scenario.clbench_tasks = {name: task._asdict() for name, task in bench.tasks.items()}
     return scenario
 
 

@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 from clbench.core.curriculum import Curriculum, Example, Level
@@ -34,6 +35,8 @@ def from_avalanche(scenario: Any) -> Curriculum:
         )
         for index, experience in enumerate(splits["train"])
     ]
+    tasks = getattr(scenario, "clbench_tasks", {})
+    levels = [replace(level, **tasks.get(level.name, {})) for level in levels]
     return Curriculum(levels=levels, **getattr(scenario, "clbench_settings", {}))
 
 

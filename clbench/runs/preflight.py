@@ -1,18 +1,19 @@
 """Everything that can be checked or counted before the weights load."""
 
 import logging
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 from clbench.core.cache import Cache
-from clbench.core.curriculum import Example
+from clbench.core.curriculum import Example, Level, context_of
 from clbench.core.errors import InputError
 from clbench.core.values import value_text
 from clbench.model import devices
-from clbench.model.chat_form import thinking_of
+from clbench.model.chat_form import Thinking, thinking_of
 from clbench.model.loading import ModelSource, context_length
 from clbench.model.ranks import Ranks
-from clbench.model.tokenization import Encoder
+from clbench.model.tokenization import Encoder, TokenRow
 from clbench.runs import provenance
 from clbench.runs.identity import Identity
 from clbench.runs.memory_model import Lengths
@@ -73,39 +74,41 @@ def announce(plan: Plan) -> None:
         log.info("lr=%g is clbench's general default; tune it with --split dev", settings.lr)
 
 
-def encode(plan: Plan, source: ModelSource, config: Any, cache: Cache) -> Prepared:
-    """Tokenise the data, and deal with what does not fit the model."""
-    settings, levels = plan.settings, plan.curriculum.levels
-    context = context_length(config)
-    limit = min(settings.max_length, context or settings.max_length)
-    usual = thinking_of(example for level in plan.benchmark.levels for example in level.train)
-    thinking = usual if settings.thinking == "auto" else settings.thinking
-    encoder = Encoder(source.tokenizer(), settings.prompt, limit, thinking)
-    encoder.prepare([e for level in levels for e in (*level.train, *level.test)], cache)
-    train, prompts, warnings = [], [], []
+def make_encoder(plan: Plan, source: ModelSource, context: int | None = None) -> Encoder:
+    settings = plan.settings
+    return Encoder(
+        source.tokenizer(),
+        settings.prompt,
+        min(settings.max_length, context or settings.max_length),
+        _usual_thinking(plan) if settings.thinking == "auto" else settings.thinking,
+        system=settings.system,
+        tasks=plan.curriculum.tasks,
+    )
+
+
+def encode(
+    plan: Plan, source: ModelSource, config: Any, cache: Cache, *, training: bool = True
+) -> Prepared:
+    """Tokenise the data, or only what is evaluated, and deal with what does not fit the model."""
+    levels, context = plan.curriculum.levels, context_length(config)
+    encoder = make_encoder(plan, source, context)
+    used = [e for level in levels for e in (*(level.train if training else ()), *level.test)]
+    encoder.prepare(used, cache)
+    train, prompts, warnings = [], [], list(_system_warnings(used, encoder))
     for level in levels:
-        rows = encoder.rows(level.train)
+        rows = encoder.rows(level.train) if training else []
         train.append([len(row.ids) for row in rows])
-        cut, lost = sum(row.cut for row in rows), sum(not row.label_count for row in rows)
-        if lost == len(rows):
-            raise InputError(
-                f"every training prompt of level {level.name!r} fills all {limit} tokens; "
-                "raise --max-length, or use a model with a longer context"
-            )
-        if cut:
-            warnings.append(
-                f"level {level.name!r}: {cut} of {len(rows)} training examples are cut at {limit} "
-                f"tokens (--max-length), and {lost} of them lose their whole solution"
-            )
+        warnings += _cut_warnings(level, rows, encoder.max_length)
         for example, prompt in zip(level.test, encoder.prompts(level.test), strict=True):
-            prompts.append(len(prompt))
+            prompts.append(len(prompt) + _extra_budget(plan, level))
             if context and len(prompt) >= context:
                 raise InputError(
                     f"{example.origin or f'problem {example.id} of level {level.name!r}'} has "
                     f"{len(prompt)} tokens, and the model reads at most {context}; shorten the "
                     "problem, or use a model with a longer context"
                 )
-    if thinking == "on" != usual:
+    thinking, usual = encoder.form.thinking, _usual_thinking(plan)
+    if training and thinking == "on" != usual:
         lacks = "no solution has a think block, so training teaches an empty one"
         warnings.append(
             f"--thinking on: {lacks if encoder.form.can_think else 'the model has no such mode'}"
@@ -124,9 +127,46 @@ def has_tokenizer(source: ModelSource) -> bool:
 
 def guess_lengths(plan: Plan) -> Lengths:
     def count(example: Example) -> int:
-        text = plan.settings.prompt + example.problem + example.solution
+        text = "".join(
+            [plan.settings.prompt, example.problem, example.solution, *context_of(example)]
+        )
         return min(len(text) // CHARACTERS_PER_TOKEN + 1, plan.settings.max_length)
 
     levels = plan.curriculum.levels
-    prompts = [count(replace(e, solution="")) for level in levels for e in level.test]
+    prompts = [
+        count(replace(example, solution="")) + _extra_budget(plan, level)
+        for level in levels
+        for example in level.test
+    ]
     return Lengths([list(map(count, level.train)) for level in levels], prompts)
+
+
+def _usual_thinking(plan: Plan) -> Thinking:
+    return thinking_of(example for level in plan.benchmark.levels for example in level.train)
+
+
+def _extra_budget(plan: Plan, level: Level) -> int:
+    """Estimates add the run's cap to a prompt's length, so a longer cap counts as prompt."""
+    return max((level.max_new_tokens or 0) - plan.settings.max_new_tokens, 0)
+
+
+def _cut_warnings(level: Level, rows: Sequence[TokenRow], limit: int) -> Iterator[str]:
+    cut, lost = sum(row.cut for row in rows), sum(not row.label_count for row in rows)
+    if rows and lost == len(rows):
+        raise InputError(
+            f"every training prompt of level {level.name!r} fills all {limit} tokens; "
+            "raise --max-length, or use a model with a longer context"
+        )
+    if cut:
+        yield (
+            f"level {level.name!r}: {cut} of {len(rows)} training examples are cut at {limit} "
+            f"tokens (--max-length), and {lost} of them lose their whole solution"
+        )
+
+
+def _system_warnings(examples: Sequence[Example], encoder: Encoder) -> Iterator[str]:
+    own = [bool(example.system) for example in examples]
+    if encoder.system is not None and any(own):
+        yield f"--system is not used for the {sum(own):,} of {len(own):,} examples with their own"
+    if (encoder.system or any(own)) and not encoder.form.has_system_role:
+        yield "the model's template has no system role, so that text opens the first message"

@@ -1,4 +1,4 @@
-"""`clbench data`: look at a benchmark, and give levels to data that has none."""
+"""`clbench data`: look at a benchmark, export it, and give levels to data that has none."""
 
 import json
 import shlex
@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from clbench.cli.commands import run
 from clbench.core.curriculum import PROBLEM_SLOT, Curriculum, Example, Scoring
 from clbench.core.errors import InputError
 from clbench.core.settings import TINY
@@ -19,11 +20,16 @@ if TYPE_CHECKING:
     from clbench.data.decimal_commas import DecimalMark
 
 _SHOWN_CHARACTERS = 600
+# The flags of a run that decide its training examples.
+_EXPORT_FLAGS = (
+    *("bench", "config", "data", "model", "revision", "prompt", "system", "thinking"),
+    *("order", "joint", "seed", "split", "limit_train", "trust_remote_code"),
+)
 
 
 @click.group("data")
 def command() -> None:
-    """Look at a benchmark's data, or give levels to your own."""
+    """Look at a benchmark's data, export it, or give levels to your own."""
 
 
 @command.command()
@@ -50,6 +56,29 @@ def show(bench: str | None, data: str | None, examples: int, as_json: bool) -> N
     else:
         _print_sizes(curriculum)
         _print_examples(curriculum, examples)
+
+
+@command.command()
+@click.option("--out", required=True, type=click.Path(path_type=Path), help="A folder.")
+@click.option("--overwrite", is_flag=True, help="Replace the files of an earlier export.")
+def export(out: Path, overwrite: bool, **flags: Any) -> None:
+    """Write each level's training examples as a file that TRL's SFTTrainer reads.
+
+    They are those of a run with the same flags. The files' paths are printed in order.
+    """
+    from clbench.runs.export_levels import export_levels, export_notes
+    from clbench.runs.plan import make_plan
+    from clbench.runs.preflight import make_encoder, model_source
+
+    plan = make_plan(flags)
+    encoder = make_encoder(plan, model_source(plan))
+    _say(plan.benchmark.notes)
+    for file in export_levels(plan, encoder, out.expanduser(), overwrite=overwrite):
+        click.echo(file)
+    _say(list(export_notes(plan, encoder)))
+
+
+export.params += [flag for flag in run.command.params if flag.name in _EXPORT_FLAGS]
 
 
 @command.command(context_settings={"show_default": True})
