@@ -19,7 +19,10 @@ if TYPE_CHECKING:
     from clbench.reporting.render.tables import Table
 
 PATH = click.Path(path_type=Path)
-METRIC = click.Choice(["FP", "AP", "Forget", "ACC"], case_sensitive=False)
+METRICS_HELP = (
+    "FP, AP, Forget, ACC, BWT, FWT, Drop, Lost, Gained, Lost_unanswered, a probe's name, or all. "
+    "Repeatable."
+)
 
 paths_argument = click.argument("paths", nargs=-1, required=True, type=PATH, metavar="PATH...")
 split_option = click.option(
@@ -27,6 +30,9 @@ split_option = click.option(
 )
 method_option = click.option(
     "--method", "methods", multiple=True, help="Only this method, such as ewc. Repeatable."
+)
+rename_option = click.option(
+    "--rename", "renames", multiple=True, metavar="OLD=NEW", help="Rename a row. Repeatable."
 )
 skip_option = click.option(
     "--skip-bad", is_flag=True, help="Name unfinished and damaged runs, and go on without them."
@@ -48,24 +54,22 @@ def read_runs(
     paths: Sequence[Path], split: str | None = None, skip_bad: bool = False
 ) -> tuple[list["Run"], list[str]]:
     """The runs, and the faults that were skipped."""
-    from clbench.reporting.analysis.runs import load_runs
+    from clbench.reporting.analysis.runs import usable_runs
 
-    runs, faults = load_runs(paths)
-    if faults and not (runs and skip_bad):
-        mend = ["Mend or remove that, or go on without it with --skip-bad."] if runs else []
-        raise InputError("\n".join(faults + mend))
+    runs, faults = usable_runs(paths, split, skip_bad, "--skip-bad")
     for fault in faults:
         say(f"left out: {fault}", style="yellow")
-    chosen = [run for run in runs if split in (None, run.config["split"])]
-    if not chosen:
-        raise InputError(f"none of these runs was evaluated on the {split} split")
-    return chosen, faults
+    return runs, faults
 
 
-def select_groups(runs: Sequence["Run"], methods: Sequence[str]) -> list["Group"]:
-    from clbench.reporting.analysis.groups import group_runs, keep_methods
+def select_groups(
+    runs: Sequence["Run"], methods: Sequence[str], renames: Sequence[str]
+) -> list["Group"]:
+    from clbench.reporting.analysis.groups import group_runs
+    from clbench.reporting.analysis.selection import keep_methods, renamed
 
-    groups = keep_methods(group_runs(runs), methods) if methods else group_runs(runs)
+    groups = group_runs(renamed(runs, renames))
+    groups = keep_methods(groups, methods) if methods else groups
     if len(groups) > 1:
         say(
             f"These runs differ in data, model, evaluation or budget: {len(groups)} groups "

@@ -84,6 +84,8 @@ class Probe(TypedDict):
     fingerprint: str
     """Of the probe's version, options and data. Equal hashes mean that items can be paired."""
     seconds: float
+    spec: NotRequired[dict[str, Any]]
+    """Its `name`, `version` and `options`, as it was asked for."""
     unanswered: NotRequired[str]
     """As `pack_bits`: the items whose last output was cut off or had no answer."""
 

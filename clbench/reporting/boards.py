@@ -1,7 +1,7 @@
 """A leaderboard's folder: its protocol, its runs' records, and the table made from them."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,12 +10,20 @@ from clbench.core.files import write_json, write_text
 from clbench.core.hashing import digest
 from clbench.core.migration import current_protocol
 from clbench.core.record import DIVERGED_FILE, RESULT_FILE
-from clbench.reporting.analysis.groups import gather, group_runs, slug
+from clbench.reporting.analysis.groups import Group, gather, group_runs, slug
 from clbench.reporting.analysis.methods import methods_of
-from clbench.reporting.analysis.protocol import Protocol, describe_difference, protocol_of
+from clbench.reporting.analysis.protocol import (
+    Protocol,
+    demanded_of,
+    describe_difference,
+    protocol_of,
+    with_training_of,
+    without_training,
+)
 from clbench.reporting.analysis.runs import Run, load_run
+from clbench.reporting.render.format_1_table import format_1_table
 from clbench.reporting.render.layouts import leaderboard
-from clbench.reporting.render.tables import to_markdown
+from clbench.reporting.render.tables import Table, to_markdown
 
 PROTOCOL_FILE = "protocol.json"
 TABLE_FILE = "table.md"
@@ -42,6 +50,9 @@ class Board:
         protocol = (
             self._protocol() if self.exists or not runs else protocol_of((present or runs)[0])
         )
+        trained_here = next((run for run in runs if not run.outside), None)
+        if trained_here and protocol == without_training(protocol):  # It has no budget yet.
+            protocol = with_training_of(protocol, trained_here)
         entries = _entries([*present, *runs])
         held = {entries[run]: run for run in present}
         added = []
@@ -49,6 +60,10 @@ class Board:
             earlier = held.setdefault(entries[run], run)
             if earlier is run:
                 added.append(run)
+            elif earlier.checkpoints != run.checkpoints:
+                faults.append(
+                    f"{run.file} has the label and seed of {earlier.file}, but other checkpoints"
+                )
             elif earlier.record["items"] != run.record["items"]:
                 faults.append(
                     f"{run.file} has the method and seed of {earlier.file}, but other results"
@@ -69,7 +84,7 @@ class Board:
         if not runs and not faults:
             faults.append(f"{self.folder} has no runs")
         table = self.folder / TABLE_FILE
-        if not faults and _text(table) != _table(runs):
+        if not faults and not _is_table_of(runs, _text(table)):
             faults.append(f"{table} is stale; rebuild it with clbench submit --board {self.folder}")
         return runs, faults
 
@@ -99,10 +114,10 @@ class Board:
 
     def _write(self, protocol: Protocol, added: Sequence[Run], table: str) -> None:
         self.folder.mkdir(parents=True, exist_ok=True)
-        if not self.exists:
+        if not self.exists or protocol != self._protocol():
             write_json(self.folder / PROTOCOL_FILE, {"format": _FORMAT, "protocol": protocol})
         for run, method in methods_of(added).items():
-            name = f"{slug(method.label(()))}-seed{run.seed}-{_seal(run)}"
+            name = f"{slug(method.title or method.label(()))}-seed{run.seed}-{_seal(run)}"
             place = self.folder / RUNS_FOLDER / name
             place.mkdir(parents=True, exist_ok=True)
             write_text(
@@ -140,16 +155,24 @@ def _breaches(runs: Sequence[Run], protocol: Protocol) -> list[str]:
             faults.append(
                 f"{run.file} was evaluated on {run.config['split']}; boards take test runs"
             )
-        elif difference := describe_difference(protocol_of(run), protocol):
+        elif difference := describe_difference(protocol_of(run), demanded_of(run, protocol)):
             faults.append(f"{run.file} does not follow the board's protocol: {difference}")
     for first, *repeats in gather(runs, _entries(runs).get):
         faults += [f"{run.file} repeats the method and seed of {first.file}" for run in repeats]
+    for first, *repeats in gather((r for r in runs if r.outside), lambda run: run.checkpoints):
+        faults += [f"{run.file} scores the checkpoints of {first.file} again" for run in repeats]
     return faults
 
 
-def _table(runs: Sequence[Run]) -> str:
+def _table(runs: Sequence[Run], layout: Callable[[Group], Table] = leaderboard) -> str:
     (group,) = group_runs(runs)
-    return _HEADER + to_markdown(leaderboard(group))
+    return _HEADER + to_markdown(layout(group))
+
+
+def _is_table_of(runs: Sequence[Run], text: str | None) -> bool:
+    """Format 1's layout stays valid for as long as it would hide nothing."""
+    plain = not any(run.outside or run.trained_ahead or run.probes for run in runs)
+    return text == _table(runs) or (plain and text == _table(runs, format_1_table))
 
 
 def _text(file: Path) -> str | None:

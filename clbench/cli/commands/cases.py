@@ -63,7 +63,7 @@ def _print(found: "Cases") -> None:
     with console.capture() as captured:
         console.print(printable(found.summary))
         for case in found.cases:
-            before = "right" if case.correct_untrained else "wrong"
+            before = case.verdict_untrained
             heading = f"\nLevel {case.level}, problem {case.id} ({before} before training)"
             console.print(printable(heading), style="bold")
             console.print(printable(f"{case.prompt.strip()}\nGold answer: {case.gold}"))
@@ -83,7 +83,7 @@ def _texts(answers: Sequence["Answer"]) -> list[Text]:
 
     return [
         Text.assemble(
-            ("Right", "bold green") if answer.correct else ("Wrong", "bold red"),
+            (answer.verdict, {0: "bold red", 1: "bold green"}.get(answer.score, "bold")),
             f" {answer.stage}{', cut off' if answer.truncated else ''}:\n",
             printable(answer.output.strip()),
         )

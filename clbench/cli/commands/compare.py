@@ -26,10 +26,15 @@ if TYPE_CHECKING:
     help="Take A and B as names of methods among these runs. Repeatable.",
 )
 @click.option(
-    "--metric", "metrics", type=reporting.METRIC, multiple=True, help="Repeatable. [default: ACC]"
+    "--metric",
+    "metrics",
+    multiple=True,
+    metavar="NAME",
+    help=f"{reporting.METRICS_HELP} [default: ACC and the probes]",
 )
 @reporting.format_option
 @reporting.digits_option
+@reporting.rename_option
 @reporting.split_option
 @reporting.skip_option
 def command(
@@ -38,6 +43,7 @@ def command(
     metrics: tuple[str, ...],
     form: str,
     digits: int,
+    renames: tuple[str, ...],
     split: str | None,
     skip_bad: bool,
 ) -> None:
@@ -55,8 +61,8 @@ def command(
 
     if not folders and (absent := [side for side in sides if not Path(side).exists()]):
         raise InputError(f"{absent[0]} does not exist; to name methods instead, add --runs PATH")
-    chosen, baselines = _choose(sides, folders, split, skip_bad)
-    comparisons, notes = compare(chosen, baselines, tuple(dict.fromkeys(metrics)) or ("ACC",))
+    chosen, baselines = _choose(sides, folders, renames, split, skip_bad)
+    comparisons, notes = compare(chosen, baselines, metrics)
     for note in notes:
         say(note)
     if form in ("csv", "json"):
@@ -67,18 +73,25 @@ def command(
 
 
 def _choose(
-    sides: Sequence[str], folders: Sequence[Path], split: str | None, skip_bad: bool
+    sides: Sequence[str],
+    folders: Sequence[Path],
+    renames: Sequence[str],
+    split: str | None,
+    skip_bad: bool,
 ) -> tuple[list["Choice"], list["Choice"]]:
     """The rows to test, and their baselines."""
     from clbench.reporting.analysis.comparison import two_sides
     from clbench.reporting.analysis.groups import group_runs
+    from clbench.reporting.analysis.selection import renamed
 
     def read(paths: Sequence[str | Path]) -> list["Run"]:
         return reporting.read_runs(list(map(Path, paths)), split, skip_bad)[0]
 
     if len(sides) > 1 and not folders:
-        return two_sides(read(sides[:-1]), read(sides[-1:]))
-    groups = group_runs(read(folders or sides))
+        ours = read(sides[:-1])
+        both = renamed([*ours, *read(sides[-1:])], renames)
+        return two_sides(both[: len(ours)], both[len(ours) :])
+    groups = group_runs(renamed(read(folders or sides), renames))
     everything = [(group, row) for group in groups for row in group.rows]
     baselines = _named(groups, sides[-1:]) if folders else _best_vanillas(groups)
     return _named(groups, sides[:-1]) or everything, baselines
@@ -90,9 +103,15 @@ def _best_vanillas(groups: Sequence["Group"]) -> list["Choice"]:
     from clbench.reporting.analysis.ranking import comparable
 
     baselines = []
-    finished = [choice for choice in _named(groups, ["vanilla"]) if choice[1].runs]
+    vanillas = [
+        (group, row)
+        for group in groups
+        for row in (*group.rows, *group.diverged_rows)
+        if row.method and row.method.is_vanilla and row.method.order == "forward"
+    ]
+    finished = [choice for choice in vanillas or _named(groups, ["vanilla"]) if choice[1].runs]
     for rivals in gather(finished, lambda choice: choice[0]):
-        group, row = max(rivals, key=lambda choice: comparable(choice[1].estimates["ACC"]))
+        group, row = max(rivals, key=lambda choice: comparable(choice[1].accuracy))
         if len(rivals) > 1:
             say(
                 f"{group.title}: of {len(rivals)} vanilla rows, the baseline is the one with the "
@@ -103,7 +122,7 @@ def _best_vanillas(groups: Sequence["Group"]) -> list["Choice"]:
 
 
 def _named(groups: Sequence["Group"], names: Sequence[str]) -> list["Choice"]:
-    from clbench.reporting.analysis.groups import check_known, matching
+    from clbench.reporting.analysis.selection import check_known, matching
 
     check_known(groups, names)
     return [(group, row) for name in names for group in groups for row in matching(group, name)]

@@ -38,6 +38,7 @@ _FORMATS = ("png", "svg", "pdf")
 @click.option("--option", help="For sensitivity: what to vary, such as gamma or lr.")
 @click.option("--easy", type=click.IntRange(1), help="How many levels are easy. [default: half]")
 @reporting.method_option
+@reporting.rename_option
 @reporting.split_option
 @reporting.skip_option
 def command(
@@ -48,6 +49,7 @@ def command(
     option: str | None,
     easy: int | None,
     methods: tuple[str, ...],
+    renames: tuple[str, ...],
     split: str | None,
     skip_bad: bool,
 ) -> None:
@@ -61,7 +63,9 @@ def command(
     kinds = kinds or (("sensitivity",) if option else ("levels",) if single else ())
     if option and "sensitivity" not in kinds:
         raise InputError("--option is for --kind sensitivity; add that, or leave it out")
-    groups = reporting.select_groups(reporting.read_runs(paths, split, skip_bad)[0], methods)
+    groups = reporting.select_groups(
+        reporting.read_runs(paths, split, skip_bad)[0], methods, renames
+    )
     reporting.say_notes(groups)
     missed: list[str] = []
     drawn = [

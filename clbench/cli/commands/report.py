@@ -16,6 +16,7 @@ from clbench.core.errors import InputError
     "--cases", type=click.IntRange(0), default=5, help="How many lost problems to quote, if any."
 )
 @reporting.method_option
+@reporting.rename_option
 @reporting.split_option
 @reporting.skip_option
 def command(
@@ -24,6 +25,7 @@ def command(
     title: str,
     cases: int,
     methods: tuple[str, ...],
+    renames: tuple[str, ...],
     split: str | None,
     skip_bad: bool,
 ) -> None:
@@ -33,5 +35,5 @@ def command(
     if out.suffix.lower() not in (".html", ".htm"):
         raise InputError(f"--out must end in .html, such as {out / 'report.html'}")
     runs, left_out = reporting.read_runs(paths, split, skip_bad)
-    groups = reporting.select_groups(runs, methods)
+    groups = reporting.select_groups(runs, methods, renames)
     reporting.save(out, render_page(groups, title, cases, left_out).encode())

@@ -41,6 +41,7 @@ def command(paths: tuple[Path, ...], board: str | None, skip_bad: bool) -> None:
     if paths:
         say(f"Added {len(added)} to {folder}; {len(runs) - len(added)} were there already.")
     shown = {str(run.config.get(key)) for run in added for key in ("data", "model")}
+    shown |= {place for run in added for place in run.config.get("checkpoints") or ()}
     if local := sorted(filter(is_local_path, shown)):
         say(f"Before you publish: the records name your local paths {', '.join(local)}.", "yellow")
     reporting.print_text(f"{printable(str(folder / TABLE_FILE))}\n")

@@ -6,6 +6,7 @@ import click
 
 from clbench.cli import reporting
 from clbench.cli.console import say
+from clbench.core.errors import InputError
 
 
 @click.command("table")
@@ -18,20 +19,22 @@ from clbench.cli.console import say
     show_default=True,
     help="paper puts models and methods down, and benchmarks across.",
 )
-@click.option(
-    "--metric", "metrics", type=reporting.METRIC, multiple=True, help="Only this one. Repeatable."
-)
+@click.option("--per-run", is_flag=True, help="One line for each seed, in place of their mean.")
+@click.option("--metric", "metrics", multiple=True, metavar="NAME", help=reporting.METRICS_HELP)
 @reporting.digits_option
 @reporting.method_option
+@reporting.rename_option
 @reporting.split_option
 @reporting.skip_option
 def command(
     paths: tuple[Path, ...],
     form: str,
     layout: str,
+    per_run: bool,
     metrics: tuple[str, ...],
     digits: int,
     methods: tuple[str, ...],
+    renames: tuple[str, ...],
     split: str | None,
     skip_bad: bool,
 ) -> None:
@@ -39,19 +42,23 @@ def command(
 
     Each PATH is a result.json, a run's folder, or a folder with runs anywhere in it.
     """
-    from clbench.reporting.analysis.scores import METRICS
+    from clbench.reporting.analysis.measures import check_measures
     from clbench.reporting.render.export import standing_lines
     from clbench.reporting.render.layouts import leaderboard, paper
+    from clbench.reporting.render.per_run import run_lines, run_table
 
+    if per_run and layout == "paper":
+        raise InputError("--layout paper shows means over seeds; leave out it or --per-run")
     runs, _ = reporting.read_runs(paths, split, skip_bad)
-    groups = reporting.select_groups(runs, methods)
-    metrics = tuple(dict.fromkeys(metrics)) or METRICS
+    groups = reporting.select_groups(runs, methods, renames)
+    check_measures((group.runs for group in groups), metrics)
     if form in ("csv", "json"):
         if layout == "paper":
             say(f"{form} has one line for each method and benchmark, whatever the layout.")
         reporting.say_notes(groups)
-        reporting.print_lines(standing_lines(groups, metrics), form)
+        reporting.print_lines((run_lines if per_run else standing_lines)(groups, metrics), form)
     elif layout == "paper":
         reporting.print_tables([paper(groups, metrics, digits)], form)
     else:
-        reporting.print_tables([leaderboard(group, metrics, digits) for group in groups], form)
+        lay_out = run_table if per_run else leaderboard
+        reporting.print_tables([lay_out(group, metrics, digits) for group in groups], form)

@@ -4,63 +4,73 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
-from pathlib import PureWindowsPath
 from typing import TypeVar
 
-from clbench.core.errors import InputError, unknown_name
 from clbench.core.hashing import digest
-from clbench.core.values import value_text
-from clbench.reporting.analysis.methods import (
-    UNTRAINED,
-    Method,
-    declared_code,
-    full_labels,
-    methods_of,
-    short_labels,
-)
+from clbench.reporting.analysis.labels import full_labels, printed_labels, short_labels
+from clbench.reporting.analysis.measures import ACC, FP, Measure
+from clbench.reporting.analysis.methods import UNTRAINED, Method, declared_code, methods_of
 from clbench.reporting.analysis.protocol import (
     Protocol,
     describe,
     distinguishing,
     model_name,
     protocol_of,
+    without_training,
 )
 from clbench.reporting.analysis.runs import Run
-from clbench.reporting.analysis.scores import METRICS, metric_scores, stage_scores
+from clbench.reporting.analysis.scores import stage_scores
 from clbench.reporting.analysis.statistics import Estimate, Scores, estimate
 
 T = TypeVar("T")
-
-_SEPARATORS = re.compile(r"[\s:,]+|\+(?!\d)")  # Not the + of 1e+08.
 
 
 @dataclass(frozen=True, eq=False)
 class MethodRow:
     label: str
+    """For programs. See labels.py for it and the next two."""
+    name: str
     short_label: str
     method: Method | None
     """None for the untrained model, which is read from the first stage of its one run."""
     runs: Sequence[Run]
     """One for each seed that finished, in order."""
     diverged: Sequence[Run] = ()
+    _estimates: dict[Measure, Estimate | None] = field(default_factory=dict, init=False)
 
     @property
     def seeds(self) -> list[int]:
         return [run.seed for run in self.runs] if self.method else []
 
-    def scores(self, metric: str) -> Scores | None:
+    @property
+    def outside(self) -> bool:
+        return bool(self.method and self.method.outside)
+
+    @property
+    def trained_ahead(self) -> bool:
+        """The joint control does too, but its name says so."""
+        ordered = self.method and not self.method.joint
+        return bool(ordered) and any(run.trained_ahead for run in self.runs)
+
+    @property
+    def accuracy(self) -> Estimate:
+        """ACC, which every row with a finished run has."""
+        found = self.estimate(ACC)
+        assert found is not None
+        return found
+
+    def scores(self, measure: Measure) -> Scores | None:
         if self.method:
-            return metric_scores(self.runs, metric) if self.runs else None
-        if metric in ("FP", "ACC"):
-            return stage_scores(self.runs, 0, self.runs[0].levels, by_size=metric == "ACC")
+            return measure.scores(self.runs) if self.runs else None
+        if measure in (FP, ACC):
+            return stage_scores(self.runs, 0, self.runs[0].levels, by_size=measure == ACC)
         return None
 
-    @cached_property
-    def estimates(self) -> dict[str, Estimate]:
-        """Of the metrics that apply. ACC and FP do if any run finished."""
-        scores = {metric: self.scores(metric) for metric in METRICS}
-        return {metric: estimate(each) for metric, each in scores.items() if each}
+    def estimate(self, measure: Measure) -> Estimate | None:
+        if measure not in self._estimates:
+            scores = self.scores(measure)
+            self._estimates[measure] = estimate(scores) if scores else None
+        return self._estimates[measure]
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,6 +88,11 @@ class Group:
     """Those without a finished run. Only tables show them."""
 
     @property
+    def runs(self) -> list[Run]:
+        """The finished ones that count."""
+        return [run for row in self.rows for run in row.runs]
+
+    @property
     def title(self) -> str:
         title = f"{self.protocol['bench']} on {self.model}"
         title += "" if self.protocol["split"] == "test" else f", {self.protocol['split']} split"
@@ -85,12 +100,18 @@ class Group:
 
 
 def group_runs(runs: Iterable[Run], methods: Mapping[Run, Method] | None = None) -> list[Group]:
-    """The result does not depend on the order of `runs`."""
+    """The result does not depend on the order of `runs`.
+
+    Runs trained elsewhere have no known budget, and stand in each group that agrees on the rest.
+    """
     ordered = sorted(runs, key=lambda run: (run.seed, str(run.file)))
     methods = methods or methods_of(ordered)
-    groups = [
-        _group(same, methods) for same in gather(ordered, lambda run: digest(protocol_of(run)))
-    ]
+    parts = gather(ordered, lambda run: digest(protocol_of(run)))
+    guests = {digest(protocol_of(same[0])): same for same in parts if same[0].outside}
+    hosts = [(s, digest(without_training(protocol_of(s[0])))) for s in parts if not s[0].outside]
+    parts = [same + guests.get(key, []) for same, key in hosts]
+    parts += [same for key, same in guests.items() if all(key != other for _, other in hosts)]
+    groups = [_group(same, methods) for same in parts]
     named = []
     for alike in gather(groups, lambda group: group.title):
         keys = distinguishing([group.protocol for group in alike])
@@ -105,34 +126,6 @@ def gather(items: Iterable[T], key: Callable[[T], object]) -> list[list[T]]:
     return list(gathered.values())
 
 
-def matching(group: Group, wanted: str) -> list[MethodRow]:
-    """The row with this label, or else every row that has the name and values it gives."""
-    rows = [*group.rows, *group.diverged_rows]
-    exact = [row for row in (*rows, group.untrained) if wanted == row.label]
-    return exact or [row for row in rows if _matches(row, wanted)]
-
-
-def check_known(groups: Sequence[Group], names: Iterable[str]) -> None:
-    for name in names:
-        if not any(matching(group, name) for group in groups):
-            raise unknown_name("method", name, {row.label for g in groups for row in g.rows})
-
-
-def keep_methods(groups: Sequence[Group], names: Sequence[str]) -> list[Group]:
-    check_known(groups, names)
-    kept = []
-    for group in groups:
-        wanted = {row for name in names for row in matching(group, name)}
-        rows, lost = (
-            [r for r in part if r in wanted] for part in (group.rows, group.diverged_rows)
-        )
-        if rows or lost:
-            kept.append(replace(group, rows=rows, diverged_rows=lost))
-    if not kept:
-        raise InputError("--method must name at least one trained method")
-    return kept
-
-
 def slug(text: str) -> str:
     """A part of a file name that every system takes."""
     return re.sub(r"[^a-z0-9.]+", "-", text.lower())[:80].strip("-.") or "unnamed"
@@ -140,7 +133,7 @@ def slug(text: str) -> str:
 
 def _group(runs: list[Run], methods: Mapping[Run, Method]) -> Group:
     notes: list[str] = []
-    by_method = gather(runs, lambda run: methods[run].identity())
+    by_method = gather(runs, lambda run: methods[run].row)
     merged = [
         replace(
             methods[same[0]],
@@ -149,12 +142,17 @@ def _group(runs: list[Run], methods: Mapping[Run, Method]) -> Group:
         )
         for same in by_method
     ]
-    labels = zip(full_labels(merged), short_labels(merged), strict=True)
+    labels = zip(full_labels(merged), printed_labels(merged), short_labels(merged), strict=True)
     rows = [
-        MethodRow(label, short, method, *_finished_and_diverged(_one_per_seed(same, notes)))
-        for (label, short), method, same in zip(labels, merged, by_method, strict=True)
+        MethodRow(*names, method, *_finished_and_diverged(_counted_once(same, notes)))
+        for names, method, same in zip(labels, merged, by_method, strict=True)
     ]
     rows.sort(key=lambda row: row.label)
+    notes += [
+        f"The label {title} is on runs that differ in method or settings, which are kept apart."
+        for title in sorted({m.title for m in merged if m.title})
+        if sum(method.title == title for method in merged) > 1
+    ]
     notes += [
         f"The runs of {row.label} declare one version, but their code differs. "
         "If it changes the results, raise the plugin's version and run them again."
@@ -185,16 +183,28 @@ def _finished_and_diverged(runs: list[Run]) -> tuple[list[Run], list[Run]]:
     return [run for run in runs if not run.diverged], [run for run in runs if run.diverged]
 
 
-def _one_per_seed(runs: list[Run], notes: list[str]) -> list[Run]:
-    kept = []
-    for first, *repeats in gather(runs, lambda run: run.seed):
-        kept.append(first)
-        notes += [
-            f"{repeat.file} is left out: it repeats the method and seed of {first.file}, "
-            "but with other results."
-            for repeat in repeats
-            if repeat.record["items"] != first.record["items"]
-        ]
+def _counted_once(runs: list[Run], notes: list[str]) -> list[Run]:
+    """One run for each seed, and for each set of outside checkpoints."""
+    kept: list[Run] = []
+    for run in runs:
+        twins = [r for r in kept if r.seed == run.seed or run.same_checkpoints(r)]
+        if not twins:
+            kept.append(run)
+            continue
+        first = twins[0]
+        if run.seed != first.seed:
+            reason = f"it scores the checkpoints of {first.file} again, which is not a new seed."
+        elif run.checkpoints != first.checkpoints:
+            reason = (
+                f"it has the label and seed of {first.file}, but other checkpoints. "
+                "Give each set its own --seed, or its own --label."
+            )
+        elif run.record["items"] != first.record["items"]:
+            reason = f"it repeats the method and seed of {first.file}, but with other results."
+        else:  # The same run, perhaps made again for another probe.
+            kept[kept.index(first)] = replace(first, probes=run.probes | first.probes)
+            continue
+        notes.append(f"{run.file} is left out: {reason}")
     return kept
 
 
@@ -206,7 +216,7 @@ def _untrained(runs: list[Run], notes: list[str]) -> MethodRow:
     if len(counts) > 1:
         notes.append("The runs disagree on the untrained model; its most common result is shown.")
     usual = max(runs, key=lambda run: (counts[answers(run)], answers(run)))
-    return MethodRow(UNTRAINED, UNTRAINED, None, [usual])
+    return MethodRow(UNTRAINED, UNTRAINED, UNTRAINED, None, [usual])
 
 
 def _own_order(runs: list[Run]) -> list[str] | None:
@@ -214,29 +224,3 @@ def _own_order(runs: list[Run]) -> list[str] | None:
         if run.config["order"] in ("forward", "reversed"):
             return run.levels if run.config["order"] == "forward" else run.levels[::-1]
     return None
-
-
-def _matches(row: MethodRow, wanted: str) -> bool:
-    """`ewc:gamma=1e3 lr=1e-3` matches by value. A control matches only when it is asked for."""
-    assert row.method is not None
-    words = [word for word in _SEPARATORS.split(wanted) if word]
-    pairs = [word.split("=", 1) for word in words if "=" in word]
-    head = row.method.label(()).split(" order=")[0]
-    names = [word for word in words if "=" not in word]
-    if _without_folders(names) != _without_folders(_SEPARATORS.split(head)):
-        return False
-    if row.method.order != "forward" and all(name != "order" for name, _ in pairs):
-        return False
-    values = [(knob.name, _number(value_text(v))) for knob, v in row.method.knobs.items()]
-    return all((name, _number(text)) in values for name, text in pairs)
-
-
-def _without_folders(words: list[str]) -> list[str]:
-    return [PureWindowsPath(word).name for word in words]
-
-
-def _number(text: str) -> float | str:
-    try:
-        return float(text)
-    except ValueError:
-        return text

@@ -31,6 +31,8 @@ class ProbeItems:
     """Their mean is 1."""
     exponential: bool
     higher_is_better: bool
+    unanswered: NDArray[np.bool_] | None = None
+    """The items whose last output was cut off or had no answer, if the probe generates."""
 
     @property
     def is_share(self) -> bool:
@@ -108,4 +110,5 @@ def _probe(name: str, probe: Probe, stages: int) -> ProbeItems:
             f"probes.{name}.values is {probe['values']}, but its items give {computed.tolist()}"
         )
     kind = probe["exponential"], probe["higher_is_better"]
-    return ProbeItems(values, items, weights / weights.mean(), *kind)
+    unanswered = unpack_bits(probe["unanswered"], count) if "unanswered" in probe else None
+    return ProbeItems(values, items, weights / weights.mean(), *kind, unanswered)

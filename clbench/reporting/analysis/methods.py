@@ -1,7 +1,7 @@
-"""What makes runs one row of a table, and the shortest names that tell rows apart."""
+"""What makes runs one row of a table."""
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, fields
 from itertools import zip_longest
 from typing import Any, NamedTuple
@@ -10,21 +10,23 @@ from clbench.core.hashing import digest
 from clbench.core.options import short_names
 from clbench.core.settings import Settings
 from clbench.core.values import value_text
-from clbench.reporting.analysis.protocol import BUDGET, EVALUATION, differing
+from clbench.reporting.analysis.protocol import BUDGET, EVALUATION, WHERE_SET
 from clbench.reporting.analysis.runs import Run
 
 VANILLA = "vanilla"
 UNTRAINED = "untrained"
+ELSEWHERE = "trained elsewhere"
 
 _SAME_METHOD = {
     *BUDGET,
     *EVALUATION,
+    *WHERE_SET,
     *("model", "revision", "data", "seed"),
     # These change a result by rounding at most.
     *("device", "micro_batch_size", "micro_batch_tokens", "gradient_checkpointing", "packing"),
     *("thinking", "eval_precision"),  # The protocol has them.
 }
-_DEFAULTS = {
+DEFAULTS = {
     field.name: list(field.default) if isinstance(field.default, tuple) else field.default
     for field in fields(Settings)
     if field.name not in _SAME_METHOD
@@ -48,10 +50,15 @@ class Method:
     """Without observers; empty for vanilla."""
     knobs: dict[Knob, Any]
     given: frozenset[Knob]
+    title: str | None = None
+    """The user's label. Runs of one method under two labels are two rows."""
+    outside: bool = False
+    """Trained elsewhere, so that only its title says what it is."""
 
     @property
-    def name(self) -> str:
-        return "+".join(self.plugins) or VANILLA
+    def is_vanilla(self) -> bool:
+        """Plain training in our loop, on one level after another."""
+        return not (self.plugins or self.outside or self.joint)
 
     @property
     def joint(self) -> bool:
@@ -70,7 +77,11 @@ class Method:
 
     def identity(self, without: Knob | None = None) -> str:
         knobs = {str(knob): _plain(value) for knob, value in self.knobs.items() if knob != without}
-        return digest(short_names(self.plugins), knobs)
+        return digest(short_names(self.plugins), knobs, self.outside and self.title)
+
+    @property
+    def row(self) -> tuple[str, str | None]:
+        return self.identity(), self.title
 
     def label(self, shown: Collection[Knob]) -> str:
         """Such as `ewc:gamma=1000+replay lr=0.001`."""
@@ -86,6 +97,7 @@ class Method:
             f"{name}:{','.join(pairs(index))}" if pairs(index) else name
             for index, name in enumerate(self.plugins)
         ]
+        specs += [ELSEWHERE] * self.outside
         words = ["+".join(specs)] if specs else [] if self.joint else [VANILLA]
         words += ["joint"] if self.joint else []
         words += [] if self.order == "forward" else [f"order={self.order}"]
@@ -111,14 +123,15 @@ def methods_of(runs: Sequence[Run]) -> dict[Run, Method]:
             sources.append(min(newer) if len(newer) == 1 else plugin["source"])
             options = defaults[plugin["key"], sources[-1]] | plugin["options"]
             knobs |= {Knob(index, name): options[name] for name in (*plugin["options"], *options)}
-        knobs |= {
-            Knob(None, name): run.config.get(name, usual) for name, usual in _DEFAULTS.items()
-        }
+        knobs |= {Knob(None, name): run.config.get(name, usual) for name, usual in DEFAULTS.items()}
         knobs[SOURCE] = "+".join(s if s.startswith("v") else s[:8] for s in sources)
         given = (
             Knob(index, name) for index, plugin in enumerate(plugins) for name in plugin["given"]
         )
-        methods[run] = Method(tuple(plugin["name"] for plugin in plugins), knobs, frozenset(given))
+        if run.outside:
+            knobs = {knob: knobs[knob] for knob in (_ORDER, _JOINT)}
+        names = tuple(plugin["name"] for plugin in plugins)
+        methods[run] = Method(names, knobs, frozenset(given), run.label, run.outside)
     return methods
 
 
@@ -150,41 +163,8 @@ def _plugins(run: Run) -> list[dict[str, Any]]:
     ]
 
 
-def full_labels(methods: Sequence[Method]) -> list[str]:
-    """The options that the user gave, and the settings that vary between the rows."""
-    varying = {Knob(None, name) for name in differing([method.settings for method in methods])}
-    return _told_apart(methods, [set(method.given) | varying - {SOURCE} for method in methods])
-
-
-def short_labels(methods: Sequence[Method]) -> list[str]:
-    """Without numbers where that is unambiguous, since each benchmark is tuned on its own."""
-    return _told_apart(
-        methods,
-        [{knob for knob in m.given if not is_number(m.knobs.get(knob))} for m in methods],
-    )
-
-
 def is_number(value: object) -> bool:
     return isinstance(value, int | float) and not isinstance(value, bool)
-
-
-def _told_apart(methods: Sequence[Method], shown: list[set[Knob]]) -> list[str]:
-    """Show more knobs, the most telling kind first, for as long as two labels are the same."""
-    telling: list[Callable[[Knob, Method, list[Method]], bool]] = [
-        lambda knob, own, peers: knob in own.given and any(knob not in p.given for p in peers),
-        lambda knob, own, peers: knob != SOURCE,
-        lambda knob, own, peers: True,
-    ]
-    for tells in telling:
-        alike = defaultdict(list)
-        for index, method in enumerate(methods):
-            alike[method.label(shown[index])].append(index)
-        for indices in alike.values():
-            peers = [methods[index] for index in indices]
-            knobs = differing([peer.knobs for peer in peers])
-            for index in indices:
-                shown[index] |= {knob for knob in knobs if tells(knob, methods[index], peers)}
-    return [method.label(knobs) for method, knobs in zip(methods, shown, strict=True)]
 
 
 def _plain(value: object) -> object:

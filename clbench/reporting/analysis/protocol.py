@@ -12,6 +12,9 @@ Protocol = dict[str, Any]
 
 BUDGET = ("epochs", "batch_size", "limit_train", "max_length")
 EVALUATION = ("split", "limit_test", "prompt", "max_new_tokens", "scoring")
+WHERE_SET = ("system", "tasks")
+"""Left out of a protocol that has none, so that older records keep theirs."""
+_TRAINING = (*BUDGET, "training_version", "precision")
 _PROVENANCE = (
     "model_fingerprint",
     "data_version",
@@ -29,7 +32,7 @@ def protocol_of(run: Run) -> Protocol:
     """Models and data count by their content, since their paths differ between machines."""
     provenance: Mapping[str, Any] = run.record["provenance"]
     sizes = dict(zip(run.levels, run.record["test_sizes"], strict=True))
-    return {
+    protocol = {
         "bench": run.config["bench"],
         **{key: provenance.get(key) for key in _PROVENANCE},
         **{key: run.config.get(key) for key in (*BUDGET, *EVALUATION)},
@@ -38,6 +41,24 @@ def protocol_of(run: Run) -> Protocol:
             for name, fingerprint in sorted(run.test_fingerprints.items())
         },
     }
+    protocol |= {key: run.config[key] for key in WHERE_SET if run.config.get(key) is not None}
+    if isinstance(protocol.get("tasks"), list):  # The order of the levels is the row's.
+        protocol["tasks"] = dict(zip(run.levels, protocol["tasks"], strict=False))
+    return without_training(protocol) if run.outside else protocol
+
+
+def without_training(protocol: Protocol) -> Protocol:
+    """All that is known of checkpoints trained elsewhere."""
+    return protocol | dict.fromkeys(_TRAINING)
+
+
+def with_training_of(protocol: Protocol, run: Run) -> Protocol:
+    return protocol | {key: value for key, value in protocol_of(run).items() if key in _TRAINING}
+
+
+def demanded_of(run: Run, protocol: Protocol) -> Protocol:
+    """What the run's own protocol must be, for it to stand in a table of `protocol`."""
+    return without_training(protocol) if run.outside else protocol
 
 
 def differing(mappings: Sequence[Mapping[Any, Any]]) -> list[Any]:
@@ -62,7 +83,7 @@ def describe_difference(ours: Protocol, theirs: Protocol) -> str:
 
 
 def describe(protocol: Protocol, keys: Iterable[str]) -> str:
-    return ", ".join(f"{key}={_brief(key, protocol[key])}" for key in keys)
+    return ", ".join(f"{key}={_brief(key, protocol.get(key))}" for key in keys)
 
 
 def model_name(run: Run) -> str:
@@ -78,9 +99,11 @@ def is_local_path(text: str) -> bool:
 def _brief(key: str, value: object) -> str:
     if key.endswith("_fingerprint"):
         return str(value)[:12]
-    if key == "test_items":
+    if key in ("test_items", "tasks") and value is not None:
         return digest(value)[:12]
     text = value_text(value)
-    if key == "prompt" and len(text) > _LONGEST_VALUE:
+    if key not in ("prompt", "system") or value is None:
+        return text
+    if len(text) > _LONGEST_VALUE:
         return f"{text[:_LONGEST_VALUE]!r}... ({digest(text)[:6]})"
-    return repr(text) if key == "prompt" else text
+    return repr(text)

@@ -6,8 +6,12 @@ from statistics import fmean
 
 from clbench.core.hashing import digest
 from clbench.reporting.analysis.groups import Group, MethodRow, gather
+from clbench.reporting.analysis.measures import ACC
 from clbench.reporting.analysis.runs import Run
 from clbench.reporting.analysis.statistics import ALPHA, Estimate, difference, holm
+
+FEWEST_SEEDS = 3
+"""Two seeds give an interval so wide that a reader is better served by their values."""
 
 
 @dataclass(frozen=True)
@@ -18,14 +22,18 @@ class MeanCost:
     time_vs_vanilla: float | None
     tokens: float
     stored_bytes: float
+    sampled_tokens: float
+    """Those that the model wrote for the plugins, which `tokens` leaves out."""
 
 
 @dataclass(frozen=True)
 class Standing:
     row: MethodRow
     cost: MeanCost | None
+    """None where nothing was trained here."""
+    contends: bool = False
+    """False for a control, and for a row in which a run diverged."""
     rank: int | None = None
-    """None for a control, and for a row in which a run diverged."""
     p_value: float | None = None
     """Of the difference in ACC from the best, after Holm's correction."""
 
@@ -35,21 +43,26 @@ class Standing:
         return None if self.rank is None else self.p_value is None or self.p_value >= ALPHA
 
 
-def standings(group: Group) -> list[Standing]:
-    """The methods from best to worst, then the controls, then the untrained model."""
-    rows = sorted(group.rows, key=lambda row: -comparable(row.estimates["ACC"]))
+def standings(group: Group, fewest_seeds: int = 1) -> list[Standing]:
+    """The methods from best to worst, then the controls, then the untrained model.
+
+    A row with fewer than `fewest_seeds` keeps its place, but has no rank.
+    """
+    rows = sorted(group.rows, key=lambda row: -comparable(row.accuracy))
     orders = {row.method.order for row in rows if row.method and not row.method.joint}
     order = min(orders, key=lambda name: (name != "forward", name), default=None)
-    ranked = [r for r in rows if r.method and not r.method.joint and r.method.order == order]
-    vanilla = next((row for row in ranked if row.method and not row.method.plugins), None)
-    ranked = [row for row in ranked if not row.diverged]
-    accuracies = [comparable(row.estimates["ACC"]) for row in ranked]
+    rivals = [r for r in rows if r.method and not r.method.joint and r.method.order == order]
+    vanilla = next((row for row in rivals if row.method and row.method.is_vanilla), None)
+    rivals = [row for row in rivals if not row.diverged]
+    ranked = [row for row in rivals if len(row.seeds) >= fewest_seeds]
+    accuracies = [comparable(row.accuracy) for row in ranked]
+    places = {
+        row: (accuracies.index(accuracy) + 1, p_value)
+        for row, accuracy, p_value in zip(ranked, accuracies, _p_values(ranked), strict=True)
+    }
     return [
-        *(
-            Standing(row, _cost(row, vanilla), accuracies.index(accuracy) + 1, p_value)
-            for row, accuracy, p_value in zip(ranked, accuracies, _p_values(ranked), strict=True)
-        ),
-        *(Standing(row, _cost(row, vanilla)) for row in rows if row not in ranked),
+        *(Standing(r, _cost(r, vanilla), True, *places.get(r, (None, None))) for r in rivals),
+        *(Standing(row, _cost(row, vanilla)) for row in rows if row not in rivals),
         *(Standing(row, None) for row in group.diverged_rows),
         Standing(group.untrained, None),
     ]
@@ -63,18 +76,28 @@ def comparable(estimate: Estimate) -> float:
 def _p_values(ranked: Sequence[MethodRow]) -> list[float | None]:
     if not ranked:
         return []
-    best = ranked[0].scores("ACC")
-    others = (row.scores("ACC") for row in ranked[1:])
+    best = ranked[0].scores(ACC)
+    others = (row.scores(ACC) for row in ranked[1:])
     return [None, *holm([difference(best, o).p_value if best and o else None for o in others])]
 
 
-def _cost(row: MethodRow, vanilla: MethodRow | None) -> MeanCost:
-    costs = [run.record["cost"] for run in row.runs]
+def run_cost(run: Run) -> MeanCost:
+    cost = run.record["cost"]
+    tokens = cost["tokens"].get("train", 0) + cost["tokens"].get("plugins", 0)
+    sampled = cost["tokens"].get("sampled", 0)
+    return MeanCost(run.seconds, None, tokens, cost["plugin_state_bytes"], sampled)
+
+
+def _cost(row: MethodRow, vanilla: MethodRow | None) -> MeanCost | None:
+    if row.outside:
+        return None
+    costs = list(map(run_cost, row.runs))
     return MeanCost(
-        seconds=fmean(run.seconds for run in row.runs),
+        seconds=fmean(cost.seconds for cost in costs),
         time_vs_vanilla=_time_ratio(row, vanilla) if vanilla else None,
-        tokens=fmean(c["tokens"].get("train", 0) + c["tokens"].get("plugins", 0) for c in costs),
-        stored_bytes=fmean(cost["plugin_state_bytes"] for cost in costs),
+        tokens=fmean(cost.tokens for cost in costs),
+        stored_bytes=fmean(cost.stored_bytes for cost in costs),
+        sampled_tokens=fmean(cost.sampled_tokens for cost in costs),
     )
 
 

@@ -102,6 +102,15 @@ class Run:
         return bool(self.config.get("checkpoints"))
 
     @property
+    def checkpoints(self) -> tuple[str, ...]:
+        """What tells one set of outside checkpoints from another."""
+        hashes = self.record["provenance"].get("checkpoint_fingerprints")
+        return tuple(hashes or self.config.get("checkpoints") or ())
+
+    def same_checkpoints(self, other: "Run") -> bool:
+        return self.outside and self.checkpoints == other.checkpoints
+
+    @property
     def trained_ahead(self) -> bool:
         return self.record.get("trained_ahead", False)
 
@@ -109,6 +118,10 @@ class Run:
     def mixes_levels(self) -> bool:
         """It then has no "just after level j"."""
         return self.config["joint"] or self.trained_ahead
+
+    def best_stage(self, level: str) -> int:
+        """The trained stage with the level's highest accuracy; the earliest of equals."""
+        return 1 + int(self.correct[level][1:].mean(axis=1).argmax())
 
     @property
     def test_fingerprints(self) -> dict[str, str]:
@@ -152,6 +165,22 @@ def load_runs(paths: Iterable[Path]) -> tuple[list[Run], list[str]]:
     return runs, faults
 
 
+def usable_runs(
+    paths: Iterable[Path], split: str | None, skip_bad: bool, how_to_skip: str
+) -> tuple[list[Run], list[str]]:
+    """The runs of a split, and the faults that were skipped."""
+    runs, faults = load_runs(paths)
+    if faults and not (runs and skip_bad):
+        mend = [f"Mend or remove that, or go on without it with {how_to_skip}."] if runs else []
+        raise InputError("\n".join(faults + mend))
+    chosen = [run for run in runs if split in (None, run.config["split"])]
+    if not chosen:
+        raise InputError(
+            "\n".join([*faults, f"none of these runs was evaluated on the {split} split"])
+        )
+    return chosen, faults
+
+
 def load_run(path: Path) -> Run:
     if not is_run(path):
         raise InputError(f"{path} holds no {RESULT_FILE}; give the folder of a finished run")
@@ -175,7 +204,7 @@ def record_file(path: Path) -> Path:
 def as_run(record: Record, file: Path) -> Run:
     try:
         _check_setup(record)
-        label = record["config"].get("label")
+        label = (record["config"].get("label") or "").strip() or None
         if file.name == DIVERGED_FILE:
             return Run(file, record, record, unpack_levels(record), label=label)
         _check_shape(record)
@@ -221,7 +250,7 @@ def _check_setup(record: Record) -> None:
         raise ValueError("a level has no test items")
     if len(provenance["plugin_fingerprints"]) != len(config["plugins"]):
         raise ValueError("plugin_fingerprints does not match config.plugins")
-    if config.get("checkpoints") and not config.get("label"):
+    if config.get("checkpoints") and not (config.get("label") or "").strip():
         raise ValueError("it scores checkpoints, but config.label does not name them")
 
 

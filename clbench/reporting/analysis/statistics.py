@@ -31,6 +31,8 @@ class Scores:
     levels: Sequence[NDArray[np.float64]]
     """Per level, (runs, items). Up to a constant, a total is the weighted sum of their means."""
     weights: Sequence[float]
+    bounded: bool = True
+    """Whether items score from 0 to 1, as against a loss or a divergence."""
 
 
 class Noise(NamedTuple):
@@ -48,7 +50,10 @@ class Estimate:
     item_noise: Noise
     """What only more test items would shrink."""
     items: float
-    """The number of equally weighted items that would be as informative."""
+    """The number of equally weighted items that would be as informative.
+
+    Infinite if their scores have no bounds: nothing then limits what an unseen item could do.
+    """
 
     @property
     def measurable(self) -> bool:
@@ -117,6 +122,12 @@ def difference(first: Scores, second: Scores) -> Estimate:
     return estimate(replace(first, totals=first.totals - second.totals, levels=levels))
 
 
+def zero_like(scores: Scores) -> Scores:
+    """No change on any of these items, whatever the seed."""
+    levels = [np.zeros_like(level[:1]) for level in scores.levels]
+    return replace(scores, seeds=(), totals=np.zeros(1), levels=levels)
+
+
 def holm(p_values: Sequence[float | None]) -> list[float | None]:
     """Holm's step-down correction. None stands for a test that could not be made."""
     made = sorted((p, index) for index, p in enumerate(p_values) if p is not None)
@@ -132,11 +143,12 @@ def _contrast(terms: Sequence[tuple[int, Scores]]) -> Estimate:
     """A signed sum of means whose seeds are independent and whose items are shared."""
     first = terms[0][1]
     sizes = [level.shape[1] for level in first.levels]
+    items = 1 / sum(w**2 / size for w, size in zip(first.weights, sizes, strict=True))
     return Estimate(
         value=sum(sign * fmean(scores.totals) for sign, scores in terms),
         seed_noise=tuple(_seed_noise(scores.totals) for _, scores in terms if scores.seeds),
         item_noise=_item_noise(terms),
-        items=1 / sum(w**2 / size for w, size in zip(first.weights, sizes, strict=True)),
+        items=items if all(scores.bounded for _, scores in terms) else math.inf,
     )
 
 

@@ -3,9 +3,12 @@
 from collections.abc import Sequence
 
 from clbench.reporting.analysis.comparison import Comparison
-from clbench.reporting.analysis.groups import gather
+from clbench.reporting.analysis.groups import MethodRow, gather
+from clbench.reporting.analysis.measures import ACC, AP, DROP, FORGET, FP
 from clbench.reporting.analysis.statistics import MOST_SEEDS
+from clbench.reporting.render.cells import decimals, marks, number_text
 from clbench.reporting.render.export import Line, group_columns
+from clbench.reporting.render.notes import mark_notes
 from clbench.reporting.render.tables import Cell, Column, Table
 
 _FEWEST_SEEDS = 4
@@ -16,7 +19,7 @@ def comparison_tables(comparisons: Sequence[Comparison], digits: int) -> list[Ta
     columns = [Column("Method", numeric=False), *map(Column, names), Column("Verdict", False)]
     return [
         Table(
-            f"{same[0].group.title}: each method minus {same[0].baseline.label}",
+            f"{same[0].group.title}: each method minus {_marked(same[0].baseline)}",
             columns,
             [[_cells(each, digits) for each in same]],
             _notes(same, len(comparisons)),
@@ -30,7 +33,7 @@ def comparison_line(each: Comparison) -> Line:
     return group_columns(each.group) | {
         "method": each.row.label,
         "baseline": each.baseline.label,
-        "metric": each.metric,
+        "metric": each.measure.name,
         "seeds": len(each.row.seeds),
         "baseline_seeds": len(each.baseline.seeds),
         "difference": value,
@@ -45,14 +48,23 @@ def comparison_line(each: Comparison) -> Line:
 
 def _cells(each: Comparison, digits: int) -> list[Cell]:
     value, margin = each.estimate.value, each.estimate.margin
+    digits = decimals(each.measure, [value, margin or 0], digits)
     return [
-        Cell(each.row.label),
-        Cell(each.metric),
+        Cell(each.row.name, mark=marks(each.row)),
+        Cell(each.measure.heading),
         Cell(f"{len(each.row.seeds) or '-'} / {len(each.baseline.seeds) or '-'}"),
-        Cell(f"{value:+z.{digits}f}", value, "" if margin is None else f"{margin:.{digits}f}"),
+        Cell(
+            number_text(value, digits, signed=True),
+            value,
+            "" if margin is None else number_text(margin, digits),
+        ),
         *(Cell(_p_text(p)) for p in (each.estimate.p_value, each.p_holm)),
         Cell(each.verdict),
     ]
+
+
+def _marked(row: MethodRow) -> str:
+    return f"{row.name} {marks(row)}".rstrip()
 
 
 def _p_text(p: float | None) -> str:
@@ -63,9 +75,18 @@ def _notes(same: Sequence[Comparison], tests: int) -> list[str]:
     notes = ["± is a 95% interval over both seeds and test items, without correction."]
     if tests > 1:
         notes.append(f"Verdicts use p corrected for {tests} comparisons.")
-    metrics = {each.metric for each in same}
-    if "Forget" in metrics and "AP" not in metrics:
+    notes += mark_notes(row for each in same for row in (each.row, each.baseline))
+    measures = list(dict.fromkeys(each.measure for each in same))
+    if FORGET in measures and AP not in measures:
         notes.append("A model that learns nothing also forgets nothing: compare AP as well.")
+    elif DROP in measures and not {AP, FP, ACC}.intersection(measures):
+        notes.append("A model that learns nothing also drops nothing: compare FP as well.")
+    notes += [
+        f"{measure.heading} is the {measure.meaning}; "
+        f"{'higher' if measure.higher_is_better else 'lower'} is better."
+        for measure in measures
+        if measure.probe
+    ]
     if any(c.row.seeds and c.baseline.seeds and c.row.seeds != c.baseline.seeds for c in same):
         notes.append("Where the two sides ran different seeds, only the test items are paired.")
     if any(each.p_holm is None for each in same):
@@ -78,7 +99,7 @@ def _notes(same: Sequence[Comparison], tests: int) -> list[str]:
 
 
 def _advice(each: Comparison) -> str:
-    subject = f"{each.row.label}, {each.metric}"
+    subject = f"{each.row.name}, {each.measure.heading}"
     if each.seeds_needed:
         return (
             f"{subject}: too few seeds to tell. "

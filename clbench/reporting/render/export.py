@@ -1,4 +1,4 @@
-"""Standings for programs: one flat line per row, unrounded, as CSV or JSON."""
+"""Standings for programs: one flat line per row or per run, unrounded, as CSV or JSON."""
 
 import csv
 import io
@@ -9,6 +9,7 @@ from typing import Any
 
 from clbench.core.hashing import digest
 from clbench.reporting.analysis.groups import Group, MethodRow
+from clbench.reporting.analysis.measures import Measure, chosen_measures
 from clbench.reporting.analysis.ranking import MeanCost, Standing, standings
 from clbench.reporting.render.escaping import spreadsheet
 
@@ -16,7 +17,11 @@ Line = dict[str, Any]
 
 
 def standing_lines(groups: Sequence[Group], metrics: Sequence[str]) -> list[Line]:
-    return [_line(group, entry, metrics) for group in groups for entry in standings(group)]
+    lines = []
+    for group in groups:
+        measures = chosen_measures(group.runs, metrics)
+        lines += [_line(group, entry, measures) for entry in standings(group)]
+    return lines
 
 
 def group_columns(group: Group) -> Line:
@@ -34,25 +39,28 @@ def to_json(lines: Sequence[Line]) -> str:
 
 def to_csv(lines: Sequence[Line]) -> str:
     """Lists and mappings are left to JSON."""
-    names = [name for name, value in lines[0].items() if not isinstance(value, list | dict)]
+    nested = {name for line in lines for name, v in line.items() if isinstance(v, list | dict)}
+    names = list(dict.fromkeys(name for line in lines for name in line if name not in nested))
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
-    writer.writerow(names)
+    writer.writerow(map(spreadsheet, names))
     for line in lines:
-        values = (line[name] for name in names)
+        values = (line.get(name) for name in names)
         writer.writerow(spreadsheet(v) if isinstance(v, str) else v for v in values)
     return text.getvalue()
 
 
-def _line(group: Group, entry: Standing, metrics: Sequence[str]) -> Line:
+def _line(group: Group, entry: Standing, measures: Sequence[Measure]) -> Line:
     row, method = entry.row, entry.row.method
     line = group_columns(group) | {"rank": entry.rank, "method": row.label, "seeds": len(row.seeds)}
-    for metric in metrics:
-        names = (metric, f"{metric}_low", f"{metric}_high")
-        line |= zip(names, _interval(row, metric), strict=True)
+    for measure in measures:
+        names = (measure.column, f"{measure.column}_low", f"{measure.column}_high")
+        line |= zip(names, _interval(row, measure), strict=True)
     line |= {"tied_with_best": entry.tied, "p_vs_best": entry.p_value}
     line |= asdict(entry.cost) if entry.cost else {field.name: None for field in fields(MeanCost)}
-    line["diverged"] = len(row.diverged)
+    sampled = line.pop("sampled_tokens")  # Columns that are newer come last.
+    line |= {"diverged": len(row.diverged), "sampled_tokens": sampled}
+    line |= {"trained_ahead": row.trained_ahead, "outside": row.outside}
     plugins = (
         [{"name": n, "options": method.options(i)} for i, n in enumerate(method.plugins)]
         if method
@@ -66,11 +74,11 @@ def _line(group: Group, entry: Standing, metrics: Sequence[str]) -> Line:
     }
 
 
-def _interval(row: MethodRow, metric: str) -> tuple[float | None, float | None, float | None]:
-    estimate = row.estimates.get(metric)
+def _interval(row: MethodRow, measure: Measure) -> tuple[float | None, float | None, float | None]:
+    estimate = row.estimate(measure)
     if estimate is None:
         return None, None, None
-    if estimate.margin is None:
-        return estimate.value, None, None
-    low, high = estimate.value - estimate.margin, estimate.value + estimate.margin
-    return estimate.value, low if metric == "Forget" else max(low, 0.0), min(high, 1.0)
+    value, margin = estimate.value, estimate.margin
+    if margin is None:
+        return value, None, None
+    return value, max(value - margin, measure.limits[0]), min(value + margin, measure.limits[1])

@@ -11,6 +11,7 @@ from matplotlib.ticker import MaxNLocator
 
 from clbench.core.errors import InputError
 from clbench.reporting.analysis.groups import Group, MethodRow
+from clbench.reporting.analysis.measures import ACC, AP, FORGET
 from clbench.reporting.analysis.ranking import Standing, standings
 from clbench.reporting.analysis.scores import stage_scores
 from clbench.reporting.analysis.statistics import Estimate, estimate
@@ -77,7 +78,7 @@ class Figures:
         figure, (panel,) = self._panels("ACC against Forget", 1, scale=1.8)
         entries = []
         for row, look in self._styles.items():
-            acc, forget = row.estimates["ACC"], row.estimates.get("Forget")
+            acc, forget = row.accuracy, row.estimate(FORGET)
             if forget:
                 look = _point(panel, forget.value, acc, look, forget.margin)
             else:
@@ -91,6 +92,8 @@ class Figures:
     def cost(self) -> Figure:
         """ACC against time, and against stored bytes."""
         costs = {entry.row: entry.cost for entry in self._shown if entry.cost}
+        if not costs:
+            raise InputError("no cost is known, as every row was trained elsewhere")
         relative = all(cost.time_vs_vanilla for cost in costs.values())
         largest = max(cost.stored_bytes for cost in costs.values())
         power = min(int(math.log10(max(largest, 1)) // 3), 3)
@@ -98,7 +101,7 @@ class Figures:
         entries = []
         for row, cost in costs.items():
             spent = (cost.time_vs_vanilla or 0) if relative else cost.seconds
-            acc, look = row.estimates["ACC"], self._styles[row]
+            acc, look = row.accuracy, self._styles[row]
             _point(time, spent, acc, look)
             entries.append((row.label, _point(memory, cost.stored_bytes / 1000**power, acc, look)))
         time.set(xlabel="Time against vanilla" if relative else "Seconds of training", ylabel="ACC")
@@ -114,10 +117,10 @@ class Figures:
         entries = [(each.label, canvas.style(index)) for index, each in enumerate(series)]
         place = lay_out(series, axes, option)
         for each, (_, look) in zip(series, entries, strict=True):
-            for metric, panel in zip(("ACC", "AP", "Forget"), axes, strict=False):
-                points = [(v, row.estimates.get(metric)) for v, row in each.points]
+            for metric, panel in zip((ACC, AP, FORGET), axes, strict=False):
+                points = [(v, row.estimate(metric)) for v, row in each.points]
                 _line(panel, [(place(v), e) for v, e in points if e], look, len(series))
-                panel.set_ylabel(metric)
+                panel.set_ylabel(metric.name)
             seconds = [np.mean([run.seconds for run in row.runs]) for _, row in each.points]
             axes[3].plot([place(value) for value, _ in each.points], seconds, **look)
         axes[3].set(ylabel="Seconds of training", ylim=(0, axes[3].get_ylim()[1] * 1.1))
@@ -128,7 +131,7 @@ class Figures:
     def _shown(self) -> list[Standing]:
         """The best rows that fit, with vanilla and the joint control among them if they ran."""
         entries = [entry for entry in standings(self._group) if entry.row.method and entry.row.runs]
-        vanilla = [e for e in entries if e.rank and e.row.method and not e.row.method.plugins][:1]
+        vanilla = [e for e in entries if e.rank and e.row.method and e.row.method.is_vanilla][:1]
         joint = [e for e in entries if e.row.method and e.row.method.joint][:1]
         others = [entry for entry in entries if entry not in vanilla + joint]
         return (vanilla + others)[: MOST_ROWS - len(joint)] + joint
@@ -136,7 +139,7 @@ class Figures:
     @cached_property
     def _styles(self) -> dict[MethodRow, Style]:
         first = self._shown[0]
-        plain = first.rank and first.row.method and not first.row.method.plugins
+        plain = first.rank and first.row.method and first.row.method.is_vanilla
         styles = {first.row: canvas.VANILLA_STYLE} if plain else {}
         others = [entry.row for entry in self._shown if entry.row not in styles]
         return styles | {row: canvas.style(index) for index, row in enumerate(others)}
@@ -168,7 +171,7 @@ class Figures:
 
     def _untrained_line(self, panel: Axes) -> tuple[str, Style]:
         untrained = self._group.untrained
-        panel.axhline(untrained.estimates["ACC"].value, **canvas.UNTRAINED_STYLE)
+        panel.axhline(untrained.accuracy.value, **canvas.UNTRAINED_STYLE)
         _limit_to_accuracies(panel)
         return untrained.label, canvas.UNTRAINED_STYLE
 

@@ -3,97 +3,142 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from rich.filesize import decimal
-
 from clbench.core.hashing import digest
+from clbench.core.values import value_text
 from clbench.reporting.analysis.groups import Group, MethodRow, gather
+from clbench.reporting.analysis.labels import RATE
+from clbench.reporting.analysis.measures import ACC, Measure, chosen_measures
 from clbench.reporting.analysis.protocol import Protocol, describe, distinguishing
-from clbench.reporting.analysis.ranking import MeanCost, Standing, comparable, standings
-from clbench.reporting.analysis.scores import METRICS
-from clbench.reporting.render.tables import Cell, Column, Emphasis, Table
+from clbench.reporting.analysis.ranking import FEWEST_SEEDS, Standing, standings
+from clbench.reporting.render import notes
+from clbench.reporting.render.cells import (
+    DIGITS,
+    MISSING,
+    TIED,
+    cost_cells,
+    marks,
+    measure_column,
+    sampled_cell,
+    seeds_cell,
+)
+from clbench.reporting.render.tables import Cell, Column, Table
 
-DIGITS = 3
-TIED = "†"
-
-_MISSING = Cell("-")
-_INTERVALS = "± is a 95% interval over both seeds and test items. Bold is best, underlined second."
-_TIES = f"{TIED} The best ACC, or not told from it by a paired test (5%, Holm-corrected)."
 _COSTS = "Time is training and plugin time against vanilla's. Stored is the method's own state."
+_SAMPLED = "Sampled is the tokens that the model wrote for the method, apart from evaluation."
+_NO_TIME = "Time is missing: there is no vanilla run on the same hardware."
+
+_Columns = list[tuple[Column, list[Cell]]]
 
 
-def leaderboard(group: Group, metrics: Sequence[str] = METRICS, digits: int = DIGITS) -> Table:
-    entries = standings(group)
-    figures = _figures(entries, metrics, digits)
-    rows = [
-        [
-            Cell(str(entry.rank or ""), entry.rank),
-            Cell(entry.row.label, mark=TIED if entry.tied else ""),
-            _seeds_cell(entry.row),
-            *cells,
-            *_cost_cells(entry.cost),
-        ]
-        for entry, cells in zip(entries, figures, strict=True)
-    ]
-    ranked = sum(entry.rank is not None for entry in entries)
-    columns = [Column("Rank"), Column("Method", numeric=False)]
-    columns += [Column(name) for name in ("Seeds", *metrics, "Time", "Stored")]
-    notes = [_budget(group.protocol), _INTERVALS, _TIES, _COSTS, *_caveats(entries), *group.notes]
-    if not any(entry.cost and entry.cost.time_vs_vanilla for entry in entries):
-        notes.append("Time is missing: there is no vanilla run on the same hardware.")
-    return Table(group.title, columns, [s for s in (rows[:ranked], rows[ranked:]) if s], notes)
+def leaderboard(
+    group: Group, metrics: Sequence[str] = (), digits: int = DIGITS, *, costs: bool = True
+) -> Table:
+    entries = standings(group, FEWEST_SEEDS)
+    measures = chosen_measures(group.runs, metrics)
+    rows = [entry.row for entry in entries]
+    columns: _Columns = []
+    if any(entry.rank for entry in entries):
+        columns.append((Column("Rank"), [Cell(str(e.rank or ""), e.rank) for e in entries]))
+    names = [Cell(e.row.name, mark=TIED * bool(e.tied) + marks(e.row)) for e in entries]
+    columns += [(Column("Method", numeric=False), names), *_rates(rows)]
+    columns.append((Column("Seeds"), list(map(seeds_cell, rows))))
+    columns += [(Column(m.heading), measure_column(entries, m, digits)) for m in measures]
+    spent, remarks = _costs(entries) if costs else ([], [])
+    headings, cells = zip(*columns, *spent, strict=True)
+    lines = list(zip(*cells, strict=True))
+    rivals = sum(entry.contends for entry in entries)
+    told = [notes.budget(group.protocol), *notes.legend(entries), *notes.meanings(group, measures)]
+    told += [*remarks, *notes.caveats(entries), *group.notes]
+    return Table(group.title, headings, [s for s in (lines[:rivals], lines[rivals:]) if s], told)
 
 
-def paper(groups: Sequence[Group], metrics: Sequence[str] = METRICS, digits: int = DIGITS) -> Table:
+def paper(groups: Sequence[Group], metrics: Sequence[str] = (), digits: int = DIGITS) -> Table:
     """Emphasis and ties hold within one model and one benchmark."""
     benchmarks = gather(groups, lambda group: digest(_without_model(group)))
     models = gather(groups, lambda group: group.protocol["model_fingerprint"])
-    entries = {group: standings(group) for group in groups}
+    entries = {group: standings(group, FEWEST_SEEDS) for group in groups}
     headings = _benchmark_headings([same[0] for same in benchmarks])
+    measures = [chosen_measures([r for g in same for r in g.runs], metrics) for same in benchmarks]
     columns = [Column("Method", numeric=False)]
-    columns += [Column(name, over=over) for over in headings for name in ("Seeds", *metrics)]
+    columns += [
+        Column(name, over=over)
+        for over, own in zip(headings, measures, strict=True)
+        for name in ("Seeds", *(measure.heading for measure in own))
+    ]
     sections = []
     for model in models:
         across = [next((entries[g] for g in same if g in model), []) for same in benchmarks]
         name = model[0].model
         if sum(other[0].model == name for other in models) > 1:
             name += f" ({describe(model[0].protocol, ['model_fingerprint'])})"
-        sections.append(_model_section(name, across, metrics, digits))
-    notes = [_INTERVALS, _TIES, "Learning rates and numeric options may differ between cells."]
-    notes += _caveats([entry for group in groups for entry in entries[group]])
-    notes += [note for group in groups for note in group.notes]
-    return Table("Forgetting and accuracy by model and benchmark", columns, sections, notes)
+        sections.append(_model_section(name, across, measures, digits))
+    everything = [entry for group in groups for entry in entries[group]]
+    told = [
+        *notes.legend(everything),
+        "Learning rates and numeric options may differ between cells.",
+    ]
+    meant = {
+        group: list(notes.meanings(group, own))
+        for same, own in zip(benchmarks, measures, strict=True)
+        for group in same
+    }
+    told += [
+        note if all(note in other for other in meant.values()) else f"{group.title}: {note}"
+        for group, own in meant.items()
+        for note in own
+    ]
+    told += [*notes.caveats(everything), *(note for group in groups for note in group.notes)]
+    title = "Forgetting and accuracy by model and benchmark"
+    return Table(title, columns, sections, list(dict.fromkeys(told)))
+
+
+def _rates(rows: Sequence[MethodRow]) -> _Columns:
+    """A column of learning rates, if they differ."""
+    rates = [row.method.knobs.get(RATE) if row.method else None for row in rows]
+    cells = [MISSING if rate is None else Cell(value_text(rate), rate) for rate in rates]
+    return [(Column(RATE.name), cells)] if len(set(rates) - {None}) > 1 else []
+
+
+def _costs(entries: Sequence[Standing]) -> tuple[_Columns, list[str]]:
+    """The columns, and their notes. There are none if nothing was trained here."""
+    known = [entry.cost for entry in entries if entry.cost]
+    if not known:
+        return [], []
+    time, stored = map(list, zip(*(cost_cells(entry.cost) for entry in entries), strict=True))
+    columns, told = [(Column("Time"), time), (Column("Stored"), stored)], [_COSTS]
+    if any(cost.sampled_tokens for cost in known):
+        columns.append((Column("Sampled"), [sampled_cell(entry.cost) for entry in entries]))
+        told.append(_SAMPLED)
+    return columns, told + [_NO_TIME] * (not any(cost.time_vs_vanilla for cost in known))
 
 
 def _model_section(
-    model: str, across: Sequence[list[Standing]], metrics: Sequence[str], digits: int
+    model: str, across: Sequence[list[Standing]], measures: Sequence[list[Measure]], digits: int
 ) -> list[list[Cell]]:
     blocks = []
-    for entries in across:
-        block = {}
-        for entry, cells in zip(entries, _figures(entries, metrics, digits), strict=True):
-            marked = [
-                replace(cell, mark=TIED) if entry.tied and metric == "ACC" else cell
-                for metric, cell in zip(metrics, cells, strict=True)
-            ]
-            block[_place(entry)] = [_seeds_cell(entry.row), *marked]
-        blocks.append(block)
-    absent = [Cell()] * (len(metrics) + 1)
+    for entries, own in zip(across, measures, strict=True):
+        block = {_place(entry): [seeds_cell(entry.row)] for entry in entries}
+        for measure in own:
+            for entry, cell in zip(entries, measure_column(entries, measure, digits), strict=True):
+                is_tied = entry.tied and measure == ACC
+                block[_place(entry)].append(replace(cell, mark=TIED) if is_tied else cell)
+        blocks.append((block, [Cell()] * (len(own) + 1)))
     return [
         [
-            Cell(f"+ {place[1]}" if place[0] else f"{model}, untrained"),
-            *(cell for block in blocks for cell in block.get(place, absent)),
+            Cell(f"+ {place[1]}" if place[0] else f"{model}, untrained", mark=place[2]),
+            *(cell for block, absent in blocks for cell in block.get(place, absent)),
         ]
-        for place in sorted({place for block in blocks for place in block})
+        for place in sorted({place for block, _ in blocks for place in block})
     ]
 
 
-def _place(entry: Standing) -> tuple[int, str]:
+def _place(entry: Standing) -> tuple[int, str, str]:
     """The untrained model, vanilla, the other methods, the controls."""
     method = entry.row.method
     if method is None:
-        return 0, ""
+        return 0, "", ""
     control = method.joint or method.order != "forward"
-    return 3 if control else 2 if method.plugins else 1, entry.row.short_label
+    return 3 if control else 1 if method.is_vanilla else 2, entry.row.short_label, marks(entry.row)
 
 
 def _without_model(group: Group) -> Protocol:
@@ -109,70 +154,3 @@ def _benchmark_headings(groups: Sequence[Group]) -> list[str]:
             keys.append("split")
         headings.append(f"{bench} ({describe(group.protocol, keys)})" if keys else bench)
     return headings
-
-
-def _figures(entries: Sequence[Standing], metrics: Sequence[str], digits: int) -> list[list[Cell]]:
-    columns = [_metric_column(entries, metric, digits) for metric in metrics]
-    return [list(cells) for cells in zip(*columns, strict=True)]
-
-
-def _metric_column(entries: Sequence[Standing], metric: str, digits: int) -> list[Cell]:
-    """Figures that print alike get the same emphasis."""
-    estimates = [entry.row.estimates.get(metric) for entry in entries]
-    rivals = [
-        round(comparable(estimate), digits)
-        for entry, estimate in zip(entries, estimates, strict=True)
-        if entry.rank and estimate
-    ]
-    kinds: tuple[Emphasis, ...] = ("best", "second") if len(rivals) > 1 else ()
-    top = dict(zip(sorted(set(rivals), reverse=metric != "Forget"), kinds, strict=False))
-    return [
-        Cell(
-            f"{comparable(estimate):z.{digits}f}",
-            estimate.value,
-            "" if estimate.margin is None else f"{estimate.margin:.{digits}f}",
-            top.get(round(comparable(estimate), digits)) if entry.rank else None,
-        )
-        if estimate
-        else _MISSING
-        for entry, estimate in zip(entries, estimates, strict=True)
-    ]
-
-
-def _seeds_cell(row: MethodRow) -> Cell:
-    count, lost = len(row.seeds), len(row.diverged)
-    if lost:
-        return Cell(f"{lost} of {count + lost} diverged", count)
-    return Cell(str(count), count) if count else _MISSING
-
-
-def _cost_cells(cost: MeanCost | None) -> list[Cell]:
-    if cost is None:
-        return [_MISSING, _MISSING]
-    ratio, stored = cost.time_vs_vanilla, round(cost.stored_bytes)
-    return [
-        _MISSING if ratio is None else Cell(f"{ratio:.2f}\N{MULTIPLICATION SIGN}", ratio),
-        Cell(decimal(stored) if stored >= 1000 else f"{stored} B", stored),
-    ]
-
-
-def _budget(protocol: Protocol) -> str:
-    items = sum(level["count"] for level in protocol["test_items"].values())
-    keys = [key for key in ("epochs", "batch_size", "limit_train") if protocol[key] is not None]
-    levels = len(protocol["test_items"])
-    return f"{items:,} {protocol['split']} items in {levels} levels; {describe(protocol, keys)}."
-
-
-def _caveats(entries: Sequence[Standing]) -> list[str]:
-    trained = [
-        (entry.row, entry.row.method) for entry in entries if entry.row.method and entry.row.runs
-    ]
-    notes = []
-    if any(len(row.seeds) == 1 for row, _ in trained):
-        notes.append("One seed gives no interval and no test; run at least 4.")
-    if any(not method.joint and "Forget" not in row.estimates for row, method in trained):
-        notes.append("Forget is missing where a run has an AP of 0.")
-    warned = sorted({r.label for r, _ in trained if any(run.record["warnings"] for run in r.runs)})
-    if warned:
-        notes.append(f"These have warnings in their records: {'; '.join(warned)}.")
-    return notes

@@ -10,7 +10,8 @@ from matplotlib.axes import Axes
 from clbench.core.errors import InputError
 from clbench.core.values import value_text
 from clbench.reporting.analysis.groups import Group, MethodRow, gather
-from clbench.reporting.analysis.methods import SOURCE, Knob, Method, full_labels, is_number
+from clbench.reporting.analysis.labels import printed_labels
+from clbench.reporting.analysis.methods import SOURCE, Knob, Method, is_number
 from clbench.reporting.render.canvas import wrapped
 
 _LOGARITHMIC_FROM = 10
@@ -38,7 +39,7 @@ def series_over(group: Group, option: str) -> list[Series]:
     if not chains:
         swept = ", ".join(swept_options(group)) or "none"
         raise InputError(f"no runs differ in {option!r} alone; options that do vary: {swept}")
-    labels = full_labels([_without(method, knob) for (method, knob, _), *_ in chains])
+    labels = printed_labels(list(map(_shared, chains)))
     return [
         Series(
             label, sorted(((m.knobs[k], row) for m, k, row in chain), key=lambda p: _order(p[0]))
@@ -63,16 +64,20 @@ def _chains(group: Group, option: str) -> list[list[tuple[Method, Knob, MethodRo
     having = [
         (row.method, knob, row)
         for row in group.rows
-        if row.method
+        if row.method and not row.outside
         for knob in row.method.knobs
         if knob.name == option
     ]
     return gather(having, lambda entry: (entry[1], entry[0].identity(without=entry[1])))
 
 
-def _without(method: Method, knob: Knob) -> Method:
+def _shared(chain: list[tuple[Method, Knob, MethodRow]]) -> Method:
+    """What its rows have in common."""
+    method, knob, _ = chain[0]
     usual = {"order": "forward"}.get(knob.name) if knob.plugin is None else None
-    return replace(method, knobs=method.knobs | {knob: usual}, given=method.given - {knob})
+    title = method.title if all(other.title == method.title for other, _, _ in chain) else None
+    knobs = method.knobs | {knob: usual}
+    return replace(method, knobs=knobs, given=method.given - {knob}, title=title)
 
 
 def _order(value: Any) -> tuple[float, str]:

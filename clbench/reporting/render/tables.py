@@ -1,5 +1,6 @@
 """A table as a reader sees it, and its form in a terminal, in Markdown and in LaTeX."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
@@ -15,6 +16,7 @@ from clbench.reporting.render import escaping
 Emphasis = Literal["best", "second"]
 
 _NARROWEST_NAME = 14
+_LATEX_MARKS = {"†": r"$^\dagger$", "‡": r"$^\ddagger$", "§": r"\textsuperscript{\S}"}
 _LATEX_ROWS = TableFormat(
     None, None, None, None, DataRow("", "&", r"\\"), DataRow("", "&", r"\\"), 1, None
 )
@@ -28,6 +30,12 @@ class Cell:
     margin: str = ""
     emphasis: Emphasis | None = None
     mark: str = ""
+    aside: str = ""
+    """Small print in place of a margin."""
+
+    @property
+    def small_print(self) -> str:
+        return f"±{self.margin}" if self.margin else self.aside
 
 
 @dataclass(frozen=True)
@@ -123,7 +131,7 @@ def _rich_grid(table: Table, gap: str) -> rich.table.Table:
             texts = [
                 Text.assemble(
                     (escaping.visible(cell.text), styles[cell.emphasis]),
-                    (f"{gap}±{cell.margin}" if cell.margin else "", "dim"),
+                    (cell.small_print and f"{gap}{cell.small_print}", "dim"),
                     f" {cell.mark}" if cell.mark else "",
                 )
                 for cell in row
@@ -136,15 +144,16 @@ def _rich_grid(table: Table, gap: str) -> rich.table.Table:
 def _markdown_cell(cell: Cell) -> str:
     forms = {"best": "**{}**", "second": "<ins>{}</ins>", None: "{}"}
     text = forms[cell.emphasis].format(escaping.markdown(cell.text))
-    return " ".join(filter(None, (text, cell.margin and f"±{cell.margin}", cell.mark)))
+    return " ".join(filter(None, (text, cell.small_print, cell.mark)))
 
 
 def _latex_cell(cell: Cell) -> str:
     forms = {"best": r"\textbf{%s}", "second": r"\underline{%s}", None: "%s"}
-    text = escaping.latex(cell.text)
-    text = forms[cell.emphasis] % (text if cell.number is None else text.replace("-", "$-$"))
-    text += rf"\,{{\scriptsize$\pm${cell.margin}}}" if cell.margin else ""
-    return text + (r"$^\dagger$" if cell.mark else "")
+    text, small = escaping.latex(cell.text), escaping.latex(cell.small_print)
+    if cell.number is not None:
+        text, small = (re.sub("(?<!e)-", "$-$", part) for part in (text, small))
+    text = forms[cell.emphasis] % text + (small and rf"\,{{\scriptsize{small}}}")
+    return text + "".join(_LATEX_MARKS[mark] for mark in cell.mark)
 
 
 def _latex_shared_headings(columns: Sequence[Column]) -> list[str]:

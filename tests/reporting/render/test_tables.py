@@ -71,7 +71,7 @@ def test_best_is_bold_and_second_underlined_with_low_forget_best(cli, write_run)
         final = [1] * kept + [0] * (10 - kept)
         write_run(name, flags={"a": [[0] * 10, [1] * 10, final], "b": [[1] * 10] * 3})
     rows = cli("table", "runs", "--format", "latex").out.split(r"\midrule")[1].splitlines()[1:]
-    forget, acc = zip(*([c.strip() for c in row.split("&")[5:7]] for row in rows), strict=True)
+    forget, acc = zip(*([c.strip() for c in row.split("&")[4:6]] for row in rows), strict=True)
     assert forget == (r"\textbf{0.050}", r"\underline{0.150}", "0.250")
     assert acc == (r"\textbf{0.950}", r"\underline{0.850}", "0.750")
 
@@ -109,7 +109,7 @@ def test_names_stay_text_in_markdown_csv_and_the_terminal(cli, write_run, hostil
     spelled = hostile.replace("\x1b", r"\x1b").replace("\n", r"\n")
     tokens = MarkdownIt().enable("table").parse(cli("table", "runs", "--format", "markdown").out)
     cells = [[(c.type, c.content) for c in t.children] for t in tokens if t.type == "inline"]
-    assert [("text", f"{spelled} †")] in cells
+    assert [("text", spelled)] in cells
     assert [("text", f"{spelled} on @model")] in cells
     line = next(csv.DictReader(io.StringIO(cli("table", "runs", "--format", "csv").out)))
     assert (line["method"], line["model"]) == (f"'{spelled}", "'@model")

@@ -1,0 +1,85 @@
+"""The cells and marks that both layouts of a table are made of."""
+
+import math
+from collections.abc import Sequence
+
+from rich.filesize import decimal
+
+from clbench.reporting.analysis.groups import MethodRow
+from clbench.reporting.analysis.measures import Measure
+from clbench.reporting.analysis.ranking import FEWEST_SEEDS, MeanCost, Standing, comparable
+from clbench.reporting.render.tables import Cell, Emphasis
+
+DIGITS = 3
+TIED, AHEAD, OUTSIDE = "†", "‡", "§"
+MISSING = Cell("-")
+
+_MOST_DIGITS = 8
+_EXPONENT_FROM = 1e6
+
+
+def marks(row: MethodRow) -> str:
+    return AHEAD * row.trained_ahead + OUTSIDE * row.outside
+
+
+def decimals(measure: Measure, values: Sequence[float], digits: int) -> int:
+    """A probe may have any scale, so it gets enough to show two figures of its largest value."""
+    largest = max(map(abs, values), default=0)
+    if not (measure.is_change and measure.limits[1] == math.inf and largest):
+        return digits
+    return max(digits, min(1 - math.floor(math.log10(largest)), _MOST_DIGITS))
+
+
+def number_text(value: float, digits: int, *, signed: bool = False) -> str:
+    return f"{value:{'+' * signed}z.{digits}{'e' if abs(value) >= _EXPONENT_FROM else 'f'}}"
+
+
+def measure_column(
+    entries: Sequence[Standing], measure: Measure, digits: int, fewest_seeds: int = FEWEST_SEEDS
+) -> list[Cell]:
+    """Figures that print alike get the same emphasis."""
+    estimates = {entry.row: e for entry in entries if (e := entry.row.estimate(measure))}
+    digits = decimals(measure, [estimate.value for estimate in estimates.values()], digits)
+    rivals = {
+        entry.row: round(comparable(estimates[entry.row]), digits)
+        for entry in entries
+        if entry.contends and entry.row in estimates
+    }
+    kinds: tuple[Emphasis, ...] = ("best", "second") if len(rivals) > 1 else ()
+    ordered = sorted(set(rivals.values()), reverse=measure.higher_is_better)
+    top = dict(zip(ordered, kinds, strict=False))
+
+    def cell(row: MethodRow) -> Cell:
+        if (estimate := estimates.get(row)) is None:
+            return MISSING
+        text = number_text(comparable(estimate), digits, signed=measure.is_change)
+        emphasis = top.get(rivals[row]) if row in rivals else None
+        if 1 < len(row.seeds) < fewest_seeds and (scores := row.scores(measure)):
+            each = ", ".join(number_text(total, digits) for total in scores.totals)
+            return Cell(text, estimate.value, "", emphasis, aside=f"({each})")
+        margin = "" if estimate.margin is None else number_text(estimate.margin, digits)
+        return Cell(text, estimate.value, margin, emphasis)
+
+    return [cell(entry.row) for entry in entries]
+
+
+def seeds_cell(row: MethodRow) -> Cell:
+    count, lost = len(row.seeds), len(row.diverged)
+    if lost:
+        return Cell(f"{lost} of {count + lost} diverged", count)
+    return Cell(str(count), count) if count else MISSING
+
+
+def cost_cells(cost: MeanCost | None) -> list[Cell]:
+    """Time and Stored."""
+    if cost is None:
+        return [MISSING, MISSING]
+    ratio, stored = cost.time_vs_vanilla, round(cost.stored_bytes)
+    return [
+        MISSING if ratio is None else Cell(f"{ratio:.2f}\N{MULTIPLICATION SIGN}", ratio),
+        Cell(decimal(stored) if stored >= 1000 else f"{stored} B", stored),
+    ]
+
+
+def sampled_cell(cost: MeanCost | None) -> Cell:
+    return Cell(f"{cost.sampled_tokens:,.0f}", cost.sampled_tokens) if cost else MISSING
