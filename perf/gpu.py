@@ -23,9 +23,9 @@ import transformers
 
 import clbench
 from clbench import Curriculum, Example, Experience, Learner, Level, Settings
-from clbench.core.run_state import RunState
 from clbench.core.settings import Precision
 from clbench.extension import registry
+from clbench.extension.dispatch import Prepared
 from clbench.extension.workspace import Workspace
 from clbench.generation.chunks import answer
 from clbench.generation.request import Request
@@ -98,12 +98,13 @@ class Bench:
         """The loop's own objective and optimizer: each update's seconds, and the first loss."""
         network = self.network(settings.precision)
         batcher = MicroBatcher(network, settings.micro_batch_tokens)
-        objective = Objective(settings, batcher, self.encoder, RunState())
+        objective = Objective(settings, Workspace(batcher=batcher, encoder=self.encoder))
         moments = [vectors.zeros_like(network.trainable) for _ in range(2)]
         optimizer = Optimizer(network.trainable, settings, moments, [])
 
         def update(step: int) -> float:
-            loss, _ = objective.clip_gradients(objective.backward(batches[step], []))
+            unread = objective.backward(Prepared(batches[step], None), None, [])
+            loss, _ = objective.clip_gradients(unread)
             optimizer.step(step, training.LR)
             return loss
 

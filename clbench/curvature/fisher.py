@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from clbench.core.hashing import derive_seed
+from clbench.curvature.fallback import unless_it_fails
 from clbench.model import fsdp, vectors
 from clbench.model.gradients import (
     MicroBatcher,
@@ -66,7 +67,12 @@ def fisher(
         elif can_map and side_by_side >= SIDE_BY_SIDE_AT_LEAST:
             chosen = rows[done : done + side_by_side]
             chosen = chosen[: max(batcher.tokens // len(chosen[-1].ids), 1)]
-            _add_side_by_side(network, chosen, total)
+            squares = unless_it_fails(partial(_side_by_side, network, chosen))
+            if squares is None:
+                can_map = False
+                continue
+            for name, tensor in total.items():
+                tensor += squares.pop(name)
         else:
             chosen = rows[done : done + network.ranks.count]
             seed = (
@@ -140,7 +146,8 @@ class _OneExample(nn.Module):
         return (chunked_loss.token_losses(logits, ids[1:]) * weights[1:]).sum()
 
 
-def _add_side_by_side(network: Network, rows: Sequence[TokenRow], total: Vector) -> None:
+def _side_by_side(network: Network, rows: Sequence[TokenRow]) -> Vector:
+    """The sum of the rows' squared gradients."""
     ids = nn.utils.rnn.pad_sequence([torch.tensor(row.ids) for row in rows], batch_first=True)
     weights = torch.zeros(ids.shape, dtype=network.dtype)
     for row, row_weights in zip(rows, weights, strict=True):
@@ -154,6 +161,6 @@ def _add_side_by_side(network: Network, rows: Sequence[TokenRow], total: Vector)
     with network.smooth(), torch.no_grad():
         each = torch.func.vmap(torch.func.grad(loss), in_dims=(None, 0, 0))
         gradients = each(values, ids.to(network.device), weights.to(network.device))
-        for name, tensor in total.items():
-            tensor += gradients[f"model.{name}"].square().sum(0)
+        squares = {n: gradients.pop(f"model.{n}").square().sum(0) for n in network.trainable}
     network.tokens += sum(len(row.ids) for row in rows)
+    return squares

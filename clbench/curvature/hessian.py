@@ -1,7 +1,5 @@
 """Hessian-vector products, and each example's gradient along a direction."""
 
-import gc
-import logging
 import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -10,8 +8,9 @@ import torch
 from torch import Tensor
 from torch.autograd import forward_ad
 
+from clbench.curvature.fallback import unless_it_fails
 from clbench.curvature.fisher import example_loss
-from clbench.model import devices, fsdp, vectors
+from clbench.model import fsdp, vectors
 from clbench.model.gradients import (
     Average,
     MicroBatcher,
@@ -33,20 +32,15 @@ DIFFERENCE_STEP = 5e-5
 # 0.15%, five times it by 4%, and fifty times it by 94%.
 LONGEST_STEP = 2e-3
 
-log = logging.getLogger("clbench")
-
 
 def hessian_vector_product(
     batcher: MicroBatcher, rows: Sequence[TokenRow], vector: Mapping[str, Tensor], average: Average
 ) -> Vector:
     """H v, where H is the loss's Hessian in the parameters that `vector` names."""
     if _graph_fits(batcher, rows):
-        try:
-            return _double_backward(batcher, rows, vector, average)
-        except (RuntimeError, MemoryError) as error:
-            if not _falls_back(error):
-                raise
-        gc.collect()
+        exact = unless_it_fails(lambda: _double_backward(batcher, rows, vector, average))
+        if exact is not None:
+            return exact
     return finite_difference_product(batcher, rows, vector, average)
 
 
@@ -83,12 +77,9 @@ def directional_derivatives(
 ) -> list[float]:
     """grad L(row) . direction for each row, where L is the row's token-mean loss."""
     if not batcher.network.sharded:
-        try:
-            return _forward_mode(batcher, rows, direction)
-        except (RuntimeError, MemoryError) as error:
-            if not _falls_back(error):
-                raise
-        gc.collect()
+        scores = unless_it_fails(lambda: _forward_mode(batcher, rows, direction))
+        if scores is not None:
+            return scores
         ranks = batcher.network.ranks
         return [vectors.dot(gradient(batcher, [row]), direction, ranks) for row in rows]
     network = batcher.network
@@ -173,12 +164,3 @@ def _one_per_rank(
     with gradients_set_aside(network), fsdp.visiting_gradients(network, multiply):
         example_loss(network, rows).backward()
     return network.ranks.gather(torch.stack(products).cpu().double().sum().item())[: len(rows)]
-
-
-def _falls_back(error: BaseException) -> bool:
-    """Whether ordinary backward passes may do where this way failed."""
-    if devices.is_out_of_memory(error):
-        log.warning("out of memory in curvature work; using ordinary backward passes for this part")
-        return True
-    signs = ("not implemented", "does not support it", "once_differentiable", "jvp", "forward AD")
-    return isinstance(error, NotImplementedError) or any(sign in str(error) for sign in signs)

@@ -29,6 +29,22 @@ def test_fisher_is_the_mean_squared_example_gradient(
     assert reference.distance(found, expected) < 1e-5
 
 
+def test_running_out_of_memory_side_by_side_goes_on_one_by_one(
+    make_model, make_learner, reference, examples, monkeypatch, caplog
+):
+    turns = iter([fisher._side_by_side])
+
+    def too_large(*_):
+        raise torch.OutOfMemoryError("out of memory")
+
+    monkeypatch.setattr(fisher, "_side_by_side", lambda n, rows: next(turns, too_large)(n, rows))
+    learner = make_learner(make_model())
+    learner._workspace.batcher.tokens = 1  # So that part of the sum is there by then.
+    expected = mean_square([reference.gradient(make_model(), [e]) for e in examples])
+    assert reference.distance(learner.fisher(examples), expected) < 1e-5
+    assert "out of memory in curvature work" in caplog.text
+
+
 def coin_flip_model(make_model, tokenizer):
     """Only the output layer trains, and it gives "1" and "2" a half each wherever it is."""
     model = make_model("qwen2").requires_grad_(False)

@@ -122,7 +122,7 @@ def test_a_graph_too_large_for_the_device_gives_way_to_differences(
     learner = make_learner(make_model())
     direction = learner.gradient(examples)
     exact = learner.hessian_vector_product(examples, direction)
-    monkeypatch.setattr(hessian.devices, "total_memory", lambda device: 1000)
+    monkeypatch.setattr("clbench.model.devices.total_memory", lambda device: 1000)
     found = make_learner(make_model()).hessian_vector_product(examples, direction)
     assert 1e-5 < reference.distance(found, exact) < 2e-3
 
