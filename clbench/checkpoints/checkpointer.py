@@ -63,7 +63,7 @@ class Checkpointer:
             self._is_behind = True
             self._save_full(between_phases=True)
             self._stop_if_asked()
-        if self._awaited and self._awaited["position"] == self._position():
+        if self._awaited and self._has_caught_up():
             self.meter.restore(self._awaited["cost"])  # The replay was paid for the first time.
             self._awaited = None
 
@@ -139,11 +139,15 @@ class Checkpointer:
     def _write(
         self, rotation: Rotation, packed: Any, packer: Packer, last: float, between_phases: bool
     ) -> bool:
-        """Unless it is not worth it yet. A signal makes it so."""
+        """Unless it is not worth it yet. A signal makes it so, and so does the end of a replay.
+
+        Else a run that is stopped every hour could repeat the same work each time.
+        """
         size = sum(tensor.nbytes for tensor in packer.tensors.values())
         began, due = self._now(), self._pacing.due_at(size, last, between_phases=between_phases)
         self._signal = int(self.network.ranks.max(self.stop.signal_number))
-        wanted = not self._unsaved and self.network.ranks.max(self._signal or began >= due)
+        is_due = self._signal or began >= due or (between_phases and self._has_caught_up())
+        wanted = not self._unsaved and self.network.ranks.max(is_due)
         if wanted:
             before = rotation.large.written_bytes
             rotation.write(packed, packer.tensors)
@@ -157,6 +161,9 @@ class Checkpointer:
         """Whether it is time to look, or a signal has come, on any rank."""
         earliest = max(self._next_look, self._pacing.due_at(0, self._full_at, between_phases=False))
         return self.network.ranks.max(self.stop.signal_number or self._now() >= earliest) > 0
+
+    def _has_caught_up(self) -> bool:
+        return self._awaited is not None and self._awaited["position"] == self._position()
 
     def _now(self) -> float:
         return time.monotonic() - self._began
@@ -215,7 +222,7 @@ class Checkpointer:
         if self._unsaved:
             where = f"without a checkpoint of its latest work ({'; '.join(self._unsaved)})"
         elif self._is_behind:
-            where = "with this phase's work saved, but not the training before it, which was brief"
+            where = "with this phase saved, but not the training before it, which will be repeated"
         raise Interrupted(self._signal, where)
 
 

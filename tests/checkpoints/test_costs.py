@@ -93,6 +93,20 @@ def test_a_signal_saves_what_it_can_and_resuming_is_exact(
     assert resumed.record["cost"]["tokens"] == whole.record["cost"]["tokens"]
 
 
+def test_a_run_that_is_stopped_again_does_not_repeat_its_training_again(
+    small_run, large, stop_at, on_progress
+):
+    for stage in ("LiSSA", "influence"):
+        stop_at(lambda: small_run(METHOD, out="broken", **SETTINGS), f"level 1 (b), ivewc: {stage}")
+    shown = []
+    on_progress(lambda stage, done: shown.append(stage))
+    resumed = small_run(METHOD, out="broken", **SETTINGS)
+    assert {stage for stage in shown if "training" in stage} == {"level 2 (c): training"}
+    whole = small_run(METHOD, **SETTINGS)
+    assert_same(resumed, whole)
+    assert resumed.record["cost"]["tokens"] == whole.record["cost"]["tokens"]
+
+
 def test_a_damaged_tensor_falls_back_and_is_written_anew(small_run, large, stop_at, caplog):
     def stop(done):
         stop_at(
