@@ -12,6 +12,12 @@ from torch.nn.functional import kl_div
 from clbench import Batch, Experience, Learner, Vector, hookimpl, option
 
 
+def divergence(teacher: Tensor, student: Tensor) -> Tensor:
+    """The mean over tokens of KL(teacher || student), from logits."""
+    teacher = teacher.log_softmax(-1)
+    return kl_div(student.log_softmax(-1), teacher, reduction="batchmean", log_target=True)
+
+
 @dataclass(kw_only=True)
 class LwF:
     """Distil the previous level's model on the present level's examples."""
@@ -27,9 +33,8 @@ class LwF:
 
     @hookimpl
     def extra_loss(self, learner: Learner, batch: Batch) -> Tensor:
-        previous = (learner.logits(batch.examples, self.teacher) / self.temperature).log_softmax(-1)
-        present = (batch.logits / self.temperature).log_softmax(-1)
-        return self.alpha * kl_div(present, previous, reduction="batchmean", log_target=True)
+        previous = learner.logits(batch.examples, self.teacher)
+        return self.alpha * divergence(previous / self.temperature, batch.logits / self.temperature)
 
     @hookimpl
     def after_experience(self, experience: Experience, learner: Learner) -> None:

@@ -5,15 +5,18 @@ s = sigmoid(u / ((1 - b^k) M))        M is the largest u anywhere, k the number 
 step <- 2 (1 - s) * Adam's step       s = 1/2 is plain AdamW
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from torch import Tensor
 
-from clbench import Learner, Vector, hookimpl, option
+from clbench import Experience, InputError, Learner, Vector, hookimpl, option
 
 # Below this, M is not positive in fp32: no weight is useful, and none is protected.
 SMALLEST_UTILITY = 1e-30
 LOG_EVERY = 10
+# It is inert if the factor of MOST weights is within CLOSE of 1.
+MOST, CLOSE = 0.95, 0.05
 
 
 @dataclass(kw_only=True)
@@ -30,7 +33,16 @@ class UPGD:
     buffers_between_levels = 0
 
     @hookimpl
-    def after_backward(self, learner: Learner) -> None:
+    def configure(self, plugins: Sequence[object]) -> None:
+        for other in plugins:
+            if hasattr(other, "make_optimizer"):
+                raise InputError(
+                    f"it scales AdamW's step, and {type(other).__name__} replaces AdamW; "
+                    "drop one of the two"
+                )
+
+    @hookimpl
+    def after_backward(self, experience: Experience, learner: Learner) -> None:
         self.utility = self.utility or learner.zeros()
         self.updates += 1
         for u, g, w in learner.elementwise(self.utility, learner.gradients, learner.parameters):
@@ -43,7 +55,14 @@ class UPGD:
             return (u / unit).sigmoid_()
 
         learner.scale_step(self.utility, lambda u: 2 * (1 - gate(u)))
+        count = sum(u.numel() for u in self.utility.values())
         if learner.step % LOG_EVERY == 0:
-            count = sum(u.numel() for u in self.utility.values())
             spread = learner.norm(gate(u) - 0.5 for (u,) in learner.each(self.utility)) / count**0.5
             learner.log(gate_spread=spread)
+        if experience.is_last and learner.step == learner.steps - 1:
+            close = ((1 - 2 * gate(u)).abs_().le_(CLOSE) for (u,) in learner.each(self.utility))
+            if (share := learner.norm(close) ** 2 / count) >= MOST:
+                learner.warn(
+                    f"at the last update, {share:.1%} of the weights stepped within {CLOSE:.0%} "
+                    "of plain AdamW's step, so expect results like vanilla's"
+                )

@@ -26,6 +26,7 @@ DECLARATIONS = (
     "working_buffers",
     "buffers_between_levels",
     "rollouts_per_example",
+    "needs_plugin",
 )
 """Attributes by which a plugin tells the core about itself."""
 RELEASED_CODE_FILE = Path(__file__).with_name("released_code.json")
