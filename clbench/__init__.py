@@ -14,13 +14,15 @@ from clbench.core.settings import Settings
 from clbench.core.version import __version__ as __version__
 
 if TYPE_CHECKING:
-    from clbench.api import dry_run, run
+    from clbench.api import dry_run, evaluate, run
     from clbench.extension.hooks import hookimpl
     from clbench.extension.learner import Learner
     from clbench.grading import Grader
     from clbench.model.gradients import Batch
     from clbench.model.vectors import Vector
     from clbench.plugin_checks.checks import check
+    from clbench.probes.measurement import Measurement
+    from clbench.probes.probed_model import ProbedModel
     from clbench.runs.avalanche_export import AvalancheModel, to_avalanche
     from clbench.studies.sweep import sweep
 
@@ -35,12 +37,15 @@ __all__ = [
     "InputError",
     "Learner",
     "Level",
+    "Measurement",
+    "ProbedModel",
     "Rollout",
     "RunError",
     "Settings",
     "Vector",
     "check",
     "dry_run",
+    "evaluate",
     "hookimpl",
     "option",
     "run",
@@ -54,9 +59,12 @@ _HOMES = {
     "Batch": "model.gradients",
     "Grader": "grading",
     "Learner": "extension.learner",
+    "Measurement": "probes.measurement",
+    "ProbedModel": "probes.probed_model",
     "Vector": "model.vectors",
     "check": "plugin_checks.checks",
     "dry_run": "api",
+    "evaluate": "api",
     "hookimpl": "extension.hooks",
     "run": "api",
     "sweep": "studies.sweep",

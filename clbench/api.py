@@ -1,11 +1,13 @@
-"""Runs from Python."""
+"""Runs and evaluations from Python."""
 
 import os
+from collections.abc import Sequence
 from contextlib import nullcontext
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+from clbench.core.errors import InputError
 from clbench.core.options import options_of
 from clbench.core.progress import Progress
 from clbench.core.record import Record
@@ -25,6 +27,21 @@ def run(plugin: object = None, bench: object = None, **settings: Any) -> Record:
     """
     request = {"plugin": plugin, "bench": bench, **settings}
     return launch(request, make_plan(request), lambda: nullcontext(Progress())).record
+
+
+def evaluate(checkpoints: Sequence[str | Path], bench: object = None, **settings: Any) -> Record:
+    """Score checkpoints that were trained elsewhere, or continue that, and return the record.
+
+    There is one for each level, in training order: a folder or `owner/name@revision` on the Hub,
+    with a whole model or a LoRA adapter. `model` is the one that training started from. The other
+    keywords are the flags of `clbench eval`, as in `label="trl"`.
+    """
+    listed = [checkpoints] if isinstance(checkpoints, str | Path) else list(checkpoints)
+    if not listed or not all(isinstance(name, str | Path) for name in listed):
+        raise InputError("give the checkpoints as a list of folders, one for each level")
+    request = {"bench": bench, **settings}
+    plan = make_plan(request, checkpoints=list(map(str, listed)))
+    return launch(request, plan, lambda: nullcontext(Progress())).record
 
 
 def dry_run(plugin: object = None, bench: object = None, **settings: Any) -> dict[str, Any]:
@@ -49,6 +66,9 @@ def rerun(
         "data": data or config["data"],
         "model": model or config["model"],
     }
+    if "tasks" in config:  # A value that is given would overrule the levels' own.
+        for name in record["provenance"]["defaults"].keys() & {"prompt", "max_new_tokens"}:
+            del settings[name]
     if model is None:
         settings["revision"] = record["provenance"]["model_revision"]
     plugins = [{**p["options"], "name": p["name"]} for p in config["plugins"] if not p["observer"]]
@@ -56,4 +76,6 @@ def rerun(
     threads = record["provenance"]["hardware"].get("threads", 0)
     possible = isinstance(threads, int) and 1 <= threads <= (os.cpu_count() or 1)
     with using_threads(threads) if possible else nullcontext():
+        if checkpoints := config.get("checkpoints"):
+            return evaluate(checkpoints, bench, **settings, out=out, cache=False)
         return run(plugins, bench, **settings, out=out, cache=False, save="none")

@@ -71,3 +71,11 @@ class Operation:
     offload_buffers: bool = option(False, "Keep plugin buffers in host memory.")
     memory_check: bool = option(True, "Refuse a run that is estimated not to fit.")
     trust_remote_code: bool = option(False, "Allow a model to run code from its repository.")
+
+
+TRAINING_ONLY = (
+    *("lr", "epochs", "batch_size", "warmup", "beta1", "beta2", "epsilon", "clip", "precision"),
+    *("gradient_checkpointing", "lora_rank", "lora_alpha", "lora_targets"),
+    *("limit_train", "max_length", "gpu_memory", "save", "offload_buffers", "memory_check"),
+)
+"""The settings that `clbench eval` lacks. Its records hold None for them."""

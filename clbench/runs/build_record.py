@@ -13,10 +13,17 @@ from clbench.extension.plugin import Plugin
 from clbench.model.cost_meter import SAMPLED
 from clbench.model.ranks import Ranks
 from clbench.model.tokenization import Encoder
+from clbench.probes.probe import LoadedProbe
+from clbench.probes.series import probe_records
 
 
 def build_record(
-    config: dict[str, Any], provenance: Provenance, stages: Stages, state: RunState, cost: Cost
+    config: dict[str, Any],
+    provenance: Provenance,
+    stages: Stages,
+    state: RunState,
+    cost: Cost,
+    probes: Sequence[LoadedProbe] = (),
 ) -> Record:
     for warning in troubles(stages):
         state.warn(warning)
@@ -27,7 +34,7 @@ def build_record(
         "provenance": provenance,
         **tally(stages, joint=config["joint"] or state.trained_ahead),
         "trained_ahead": state.trained_ahead,
-        "probes": {},
+        "probes": probe_records(probes, state.probes),
         "training": state.training,
         "evidence": [{"name": plugin["name"], "levels": levels} for plugin, levels in evidence],
         "warnings": state.warnings,

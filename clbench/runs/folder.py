@@ -3,9 +3,10 @@
 import logging
 import re
 import shutil
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Any, TypeVar
 
 import filelock
 
@@ -21,11 +22,15 @@ from clbench.core.record import (
     SAMPLES_FILE,
     STARTED_FILE,
     STEPS_FILE,
+    read_divergence,
     read_record,
 )
 from clbench.grading import GRADER_VERSION
+from clbench.model.ranks import Ranks
 from clbench.runs.identity import Identity, StoredRun
 from clbench.runs.provenance import code_fingerprint
+
+T = TypeVar("T")
 
 RUNS = Path("runs")
 LOCK_FILE = ".lock"
@@ -82,6 +87,9 @@ class RunFolder:
             if leftover.is_file():
                 leftover.unlink()
         (self.path / DIVERGED_FILE).unlink(missing_ok=True)
+        if (self.path / STARTED_FILE).exists():
+            for name in StoredRun.read(self.path).probes.keys() - self.identity.probes.keys():
+                log.warning("the run was begun with the probe %s, and goes on without it", name)
         write_json(self.path / STARTED_FILE, self.identity.to_json(code_fingerprint()))
 
     def doubts(self) -> list[str]:
@@ -131,6 +139,36 @@ class RunFolder:
                 f"{self.path} holds a different run: {'; '.join(changes)}. "
                 f"{mend}, or give another --out"
             )
+        if missing := _missed_probes(self.identity, self.path, stored):
+            raise InputError(
+                f"{self.path} holds this run, but {missing}, and a probe needs the model of every "
+                "stage; give another --out, or delete the folder"
+            )
+
+
+def on_leader(ranks: Ranks, work: Callable[[], T]) -> T:
+    """Let the leading rank alone touch the folder, and give all ranks its result or refusal."""
+    outcome: Any = None
+    if ranks.leads:
+        try:
+            outcome = work()
+        except InputError as error:
+            outcome = error
+    outcome = ranks.gather(outcome)[0]
+    if isinstance(outcome, InputError):
+        raise outcome
+    result: T = outcome
+    return result
+
+
+def relabel(folder: Path, label: str | None) -> None:
+    """Give a settled run the name that it is asked for under now, if it is asked under one."""
+    for file in (folder / RESULT_FILE, folder / DIVERGED_FILE):
+        if label is not None and file.exists():
+            record = read_record(file) if file.name == RESULT_FILE else read_divergence(file)
+            if record["config"].get("label") != label:
+                record["config"]["label"] = label
+                write_json(file, record)
 
 
 def stored_runs(folders: Iterable[Path]) -> Iterator[tuple[Path, StoredRun]]:
@@ -145,16 +183,33 @@ def name_part(text: str) -> str:
     return re.sub(r"[^\w.,-]", "", last, flags=re.ASCII).lstrip(".-") or "x"
 
 
+def _missed_probes(identity: Identity, folder: Path, stored: StoredRun) -> str:
+    """Those that are asked for, and that the folder is too far on to measure."""
+    marks = (RESULT_FILE, f"{CHECKPOINTS}/state-*", f"{CHECKPOINTS}/stages-*")
+    if not any(any(folder.glob(mark)) for mark in marks):
+        return ""
+    return " and ".join(
+        f"with other data, options or code for the probe {name}"
+        if name in stored.probes
+        else f"without the probe {name}"
+        for name in identity.probes_lacking(stored)
+    )
+
+
 def _default_path(identity: Identity) -> Path:
     """The folder under ./runs that holds this run, whatever release named it, or a new one."""
     command, outdated = identity.command, None
     seed = f"seed{command.values['seed']}"
     for folder, stored in stored_runs(RUNS.glob(f"*_{seed}_*")):
         if not command.changes_from(stored):
-            if not (changes := identity.changes_from(stored)):
+            changes = "; ".join(identity.changes_from(stored))
+            if missing := _missed_probes(identity, folder, stored):
+                changes = changes or f"it was made {missing}"
+            if not changes:
                 return folder
-            outdated = folder, "; ".join(changes)
+            outdated = folder, changes
     if outdated:
         log.info("%s is not this run: %s. This one gets a folder of its own", *outdated)
-    names = [command.values["bench"], command.values["model"], *command.values["plugins"]]
+    method = ["eval"] if identity.plan.checkpoints else command.values["plugins"]
+    names = [command.values["bench"], command.values["model"], *method]
     return RUNS / f"{'_'.join(map(name_part, names))[:120]}_{seed}_{identity.mark[:8]}"

@@ -6,7 +6,7 @@ stood for at the time. A folder is found by the command, and reused only if the 
 
 import json
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -21,6 +21,7 @@ from clbench.core.settings import Settings
 from clbench.core.values import json_value
 from clbench.core.version import TRAINING_VERSION
 from clbench.runs.plan import DEFAULT_PLUGIN, Plan, describe_config
+from clbench.runs.select_examples import scorer_code
 
 FORMAT = 2
 DEVICE, RANKS, MODEL_FILES = "device", "the number of ranks", "the model's files"
@@ -36,6 +37,8 @@ class StoredRun:
     content: dict[str, Any]
     clbench: str | None
     """The hash of clbench's own source, which format 1 lacks."""
+    probes: dict[str, str]
+    """The mark of each probe that it measures, by name."""
 
     @classmethod
     def read(cls, folder: Path) -> Self:
@@ -47,7 +50,9 @@ class StoredRun:
                 content = current_content(stored) | {
                     name: config[name] for name in _CONTENT_IN_CONFIG
                 }
-                return cls(_flat(config), content, stored.get("clbench"))
+                return cls(
+                    _flat(config), content, stored.get("clbench"), dict(stored.get("probes", {}))
+                )
         except OSError as error:
             raise InputError(f"cannot read {file}: {error.strerror}") from None
         except (ValueError, LookupError, TypeError, AttributeError):
@@ -67,7 +72,7 @@ class Command:
         config = describe_config(plan)
         plugins = [plugin | {"options": plugin["defaults"]} for plugin in config["plugins"]]
         usual = asdict(Settings()) | {"bench": plan.bench, "bench_options": plan.bench_defaults}
-        defaults = _flat(json_value(usual | {"plugins": plugins}))
+        defaults = _flat(json_value(usual | {"plugins": plugins, "checkpoints": None}))
         return cls(
             _flat(config), {n: v for n, v in defaults.items() if n not in ("bench", "plugins")}
         )
@@ -85,6 +90,8 @@ class Command:
     def changes_from(self, stored: StoredRun) -> list[str]:
         """What the stored run does not know had its default in it."""
         then = self.defaults | stored.command
+        if bool(then["checkpoints"]) != bool(self.values.get("checkpoints")):
+            return [f"it was made by clbench {'eval' if then['checkpoints'] else 'run'}"]
         if then["plugins"] == self.values["plugins"]:
             then = dict.fromkeys(self.values) | then  # An option that has no default.
         return _changes(then, self.defaults | self.values)
@@ -97,6 +104,7 @@ class Identity:
     device: str | None = None
     """None, like `ranks`, stands for any."""
     ranks: int | None = None
+    checkpoint_files: Sequence[str] = ()
 
     @cached_property
     def command(self) -> Command:
@@ -113,7 +121,10 @@ class Identity:
             MODEL_FILES: self.model_files,
             RANKS: self.ranks,
             "the training version": TRAINING_VERSION,
+            **scorer_code(self.plan.curriculum),
         }
+        for number, files in enumerate(self.checkpoint_files):
+            content[f"the checkpoint of level {number}"] = files
         for plugin in self.plan.plugins:
             if not plugin.observer and (plugin.key, plugin.fingerprint) != (
                 DEFAULT_PLUGIN,
@@ -124,10 +135,17 @@ class Identity:
         return content
 
     @property
+    def probes(self) -> dict[str, str]:
+        """They change nothing in a run, but cannot be measured at stages that are past."""
+        return {probe.name: probe.mark for probe in self.plan.probes}
+
+    @property
     def mark(self) -> str:
-        return digest(
-            self.command.unusual, self.content, [self.config[n] for n in _CONTENT_IN_CONFIG]
-        )
+        in_config = [self.config[name] for name in _CONTENT_IN_CONFIG]
+        return digest(self.command.unusual, self.content | self.probes, in_config)
+
+    def probes_lacking(self, stored: StoredRun) -> list[str]:
+        return [name for name, mark in self.probes.items() if stored.probes.get(name) != mark]
 
     def changes_from(self, stored: StoredRun) -> list[str]:
         """Empty if it is this very run."""
@@ -147,11 +165,15 @@ class Identity:
             "config": self.config,
             "content": self.content,
             "clbench": clbench,
+            "probes": self.probes,
         }
 
 
 def _flat(config: Mapping[str, Any]) -> dict[str, Any]:
     flat = {name: value for name, value in config.items() if name not in _CONTENT_IN_CONFIG}
+    flat.pop("label", None)
+    if checkpoints := flat.get("checkpoints"):
+        flat["checkpoints"] = list(map(os.path.normpath, checkpoints))
     (bench,), plugins = short_names([flat["bench"]]), flat["plugins"]
     keys = short_names(plugin["name"] for plugin in plugins)
     methods = {key: p for key, p in zip(keys, plugins, strict=True) if not p["observer"]}

@@ -1,9 +1,9 @@
 """Carrying out a plan: claim the folder, load the model, run the loop, write the results."""
 
 import logging
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
@@ -14,6 +14,7 @@ from clbench.core.files import write_json
 from clbench.core.progress import Progress
 from clbench.core.record import DIVERGED_FILE, FINAL_MODEL, Record, read_record, write_results
 from clbench.core.tally import Stages
+from clbench.evaluation.outside_models import OutsideModel
 from clbench.model import devices, lora
 from clbench.model.chat_form import ChatForm
 from clbench.model.gradients import MEMORY_ADVICE
@@ -24,9 +25,10 @@ from clbench.model.saving import save_model
 from clbench.model.seeding import keeping_generators, seed_globals
 from clbench.runs import preflight, provenance
 from clbench.runs.build_record import build_record, cost_of, divergence, samples_of
-from clbench.runs.folder import RunFolder
+from clbench.runs.folder import RunFolder, on_leader, relabel
 from clbench.runs.memory_estimate import Hardware, check_memory, disk_warning, estimate
 from clbench.runs.memory_model import Lengths
+from clbench.runs.outside_run import OutsideRun
 from clbench.runs.plan import Plan, claim_plugins, make_plan
 from clbench.runs.rank_processes import on_ranks
 from clbench.training.curriculum_run import CurriculumRun
@@ -62,14 +64,16 @@ def launch(
             f"--devices {wanted} cannot go with --device {plan.settings.device}; "
             "choose GPUs with CUDA_VISIBLE_DEVICES"
         )
-    return on_ranks(partial(_on_one_rank, request, showing), wanted or 1)
+    return on_ranks(partial(_on_one_rank, request, plan.checkpoints, showing), wanted or 1)
 
 
 def _on_one_rank(
-    request: Mapping[str, Any], showing: Callable[[], AbstractContextManager[Progress]]
+    request: Mapping[str, Any],
+    checkpoints: Sequence[str],
+    showing: Callable[[], AbstractContextManager[Progress]],
 ) -> Finished:
     with showing() as progress:
-        return Launch(make_plan(request)).run(progress)
+        return Launch(make_plan(request, checkpoints=checkpoints)).run(progress)
 
 
 class Launch:
@@ -78,7 +82,9 @@ class Launch:
         self.ranks = join_ranks(devices.choose_device(plan.settings.device))
         self.source = preflight.model_source(plan)
         self.config = self.source.config()
-        self.identity = preflight.identify(plan, self.ranks)
+        self.outside = list(map(OutsideModel.find, plan.checkpoints))
+        files = [provenance.checkpoint_files(plan, model) for model in self.outside]
+        self.identity = replace(preflight.identify(plan, self.ranks), checkpoint_files=files)
         self.folder = RunFolder(plan.operation.out, self.identity)
 
     def run(self, progress: Progress) -> Finished:
@@ -96,20 +102,23 @@ class Launch:
                     log.warning("%s: %s", folder.path, doubt)
                 if any(plugin.observer for plugin in self.plan.plugins):
                     log.info("nothing runs, so observers see nothing; another --out repeats it")
-                self._on_leader(folder.remove_checkpoints)
+                self._on_leader(lambda: relabel(folder.path, self.plan.operation.label))
             else:
                 for plugin in self.plan.plugins:
                     stack.callback(plugin.after_run)
                 try:
-                    self._train_and_record(progress)
+                    if self.outside:
+                        OutsideRun(folder, self.source, self.outside, self.ranks, progress).run()
+                    else:
+                        self._train_and_record(progress)
                 except OSError as error:
                     raise RunError(f"the run in {folder.path} stopped: {explain(error)}") from error
                 except (RuntimeError, MemoryError) as error:
                     if not devices.is_out_of_memory(error):
                         raise
-                    raise RunError(
-                        f"{self.ranks.device} is out of memory; {MEMORY_ADVICE}"
-                    ) from error
+                    advice = "a model is held whole, in fp32" if self.outside else MEMORY_ADVICE
+                    raise RunError(f"{self.ranks.device} is out of memory; {advice}") from error
+            self._on_leader(folder.remove_checkpoints)
             return Finished(self._on_leader(lambda: read_record(folder.path)), folder.path)
 
     def _train_and_record(self, progress: Progress) -> None:
@@ -149,7 +158,7 @@ class Launch:
         try:
             stages = self._train(run)
             cost = cost_of(plan.plugins, run.meter.totals(), run.state, stages, ranks)
-            record = build_record(config, made_of, stages, run.state, cost)
+            record = build_record(config, made_of, stages, run.state, cost, plan.probes)
         except BaseException as error:
             run.step_log.announce({"event": "end", "metrics": None})
             if isinstance(error, Diverged) and ranks.leads and run.state.stages:
@@ -161,11 +170,11 @@ class Launch:
         run.step_log.announce({"event": "end", "metrics": record["metrics"]})
         samples = samples_of(plan.curriculum.levels, prepared.encoder, stages)
         self._on_leader(lambda: write_results(folder.path, record, samples))
-        self._on_leader(folder.remove_checkpoints)
 
     def _train(self, run: CurriculumRun) -> Stages:
         network, evaluator = run.network, run.evaluator
-        is_strict = network.packed or network.has_repeatable_kernels()
+        routes = hasattr(self.config.get_text_config(), "num_experts_per_tok")
+        is_strict = (network.packed and not routes) or network.has_repeatable_kernels()
         if not is_strict:
             run.state.warn("this model needs kernels that round differently from run to run")
         with (
@@ -175,6 +184,7 @@ class Launch:
             network.at(network.precision),
             cpu_malloc.recycling(network.device),
         ):
+            run.stages.add_probes(self.plan.probes)
             run.resume()
             run_curriculum(run)
             stages = [list(evaluator.from_json(stage).values()) for stage in run.state.stages]
@@ -219,15 +229,4 @@ class Launch:
             )
 
     def _on_leader(self, work: Callable[[], T]) -> T:
-        """Let the leading rank alone touch the folder, and give all ranks its result or refusal."""
-        outcome: Any = None
-        if self.ranks.leads:
-            try:
-                outcome = work()
-            except InputError as error:
-                outcome = error
-        outcome = self.ranks.gather(outcome)[0]
-        if isinstance(outcome, InputError):
-            raise outcome
-        result: T = outcome
-        return result
+        return on_leader(self.ranks, work)

@@ -1,24 +1,28 @@
 """From what the user asked for to a run with every choice made. Loads no model."""
 
+import os
 import re
 import weakref
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
 from clbench.core.curriculum import PROBLEM_SLOT, Curriculum, Defaults
 from clbench.core.errors import InputError, unknown_name
 from clbench.core.options import options_of, short_names
-from clbench.core.settings import TINY, TINY_DEFAULTS, Operation, Settings
+from clbench.core.settings import TINY, TINY_DEFAULTS, TRAINING_ONLY, Operation, Settings
 from clbench.core.values import json_value
 from clbench.data.toml_files import read_toml
 from clbench.extension import registry
 from clbench.extension.combination import check_combination
 from clbench.extension.live_code import LiveCode
 from clbench.extension.plugin import Plugin
+from clbench.probes.probe import LoadedProbe
 from clbench.runs.avalanche_import import from_avalanche, is_scenario
+from clbench.runs.plan_probes import load_probes, probe_specs
 from clbench.runs.select_examples import describe_tasks, select_examples
 
 DEFAULT_BENCH = "math-levels"
@@ -44,6 +48,9 @@ class Plan:
     plugin_configs: list[dict[str, Any]]
     defaults: dict[str, str]
     """The source of each value that came from neither the user nor clbench's own defaults."""
+    checkpoints: Sequence[str] = ()
+    """One for each level, if they were trained elsewhere and are only to be evaluated."""
+    probes: Sequence[LoadedProbe] = ()
 
 
 def load_benchmark(bench: object, data: str | None) -> LoadedBenchmark:
@@ -60,10 +67,16 @@ def load_benchmark(bench: object, data: str | None) -> LoadedBenchmark:
 def make_plan(
     request: Mapping[str, Any],
     load: Callable[[object, str | None], LoadedBenchmark] = load_benchmark,
+    *,
+    checkpoints: Sequence[str] = (),
 ) -> Plan:
-    """`request` holds `clbench.run`'s keywords."""
+    """`request` holds `clbench.run`'s keywords or, with `checkpoints`, `clbench.evaluate`'s."""
     given = _merge_config_file(request)
-    specs, bench = _as_list(given.pop("plugin", None)), given.pop("bench", DEFAULT_BENCH)
+    if checkpoints:
+        for name in given.keys() & {"plugin", *TRAINING_ONLY}:
+            raise InputError(f"{name} is a setting of training, and eval trains nothing; drop it")
+    specs = [] if checkpoints else _as_list(given.pop("plugin", None))
+    bench, probes = given.pop("bench", DEFAULT_BENCH), probe_specs(given.pop("probe", None))
     chosen, operation = convert_settings(given)
     for spec in specs:  # A mistake here should not have to wait for the data to load.
         if isinstance(spec, str | Mapping):
@@ -77,6 +90,10 @@ def make_plan(
         origins |= {name: layer.source for name in layer.settings if name not in chosen}
     settings = _checked(Settings(**values | chosen))
     plugins, configs = _build_plugins(specs, settings, layers[-1], origins)
+    curriculum = select_examples(benchmark, settings, chosen)
+    if checkpoints:
+        _check_count(checkpoints, curriculum)
+        origins = {name: origin for name, origin in origins.items() if name not in TRAINING_ONLY}
     return Plan(
         settings=settings,
         operation=Operation(**operation),
@@ -84,10 +101,12 @@ def make_plan(
         bench_options=source.options,
         bench_defaults=source.defaults,
         benchmark=benchmark,
-        curriculum=select_examples(benchmark, settings, chosen),
+        curriculum=curriculum,
         plugins=plugins,
         plugin_configs=configs,
         defaults=origins,
+        checkpoints=checkpoints,
+        probes=load_probes(probes, settings, curriculum, lambda own: make_plan(own, load)),
     )
 
 
@@ -97,11 +116,15 @@ def convert_settings(given: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str
     converted: tuple[dict[str, Any], dict[str, Any]] = {}, {}
     for name, value in given.items():
         if not any(name in group for group in groups):
-            raise unknown_name("setting", name, ["plugin", "bench", *groups[0], *groups[1]])
+            raise unknown_name(
+                "setting", name, ["plugin", "bench", "probe", *groups[0], *groups[1]]
+            )
         for group, target in zip(groups, converted, strict=True):
             if name in group:
                 text = str(value) if isinstance(value, Path) else value
                 target[name] = group[name].convert(text, f"--{name.replace('_', '-')}")
+    if (label := converted[1].get("label")) is not None and not label.strip():
+        raise InputError("--label is empty; give a name, or leave it out")
     return converted
 
 
@@ -121,6 +144,23 @@ def _merge_config_file(request: Mapping[str, Any]) -> dict[str, Any]:
     file = given.pop("config", None)
     stored = read_toml(Path(file)) if file is not None else {}
     return {name.replace("-", "_"): value for name, value in stored.items()} | given
+
+
+def _shared_start(checkpoints: Sequence[str]) -> str:
+    """Their folder, or their repository on the Hub."""
+    names = [re.split(r"[/\\@]", os.path.normpath(name)) for name in checkpoints]
+    shared = takewhile(lambda parts: len(set(parts)) == 1, zip(*names, strict=False))
+    return "/".join(parts[0] for parts in shared) or checkpoints[-1]
+
+
+def _check_count(checkpoints: Sequence[str], curriculum: Curriculum) -> None:
+    count, levels = len(checkpoints), [level.name for level in curriculum.levels]
+    if count != len(levels):
+        raise InputError(
+            f"got {count} checkpoint{'s' * (count != 1)} for {len(levels)} "
+            f"level{'s' * (len(levels) != 1)} ({', '.join(levels)}); give the one after each "
+            "level, in training order, and the untrained model as --model"
+        )
 
 
 def _as_list(plugin: object) -> list[Any]:
@@ -214,5 +254,10 @@ def describe_config(plan: Plan) -> dict[str, Any]:
         "levels": [level.name for level in plan.curriculum.levels],
         **describe_tasks(plan.curriculum),
         **asdict(plan.settings),
+        "label": plan.operation.label,
     }
+    if plan.checkpoints:
+        config |= {name: None for name in TRAINING_ONLY if name in config}
+        config["label"] = plan.operation.label or _shared_start(plan.checkpoints)
+        config["checkpoints"] = plan.checkpoints
     return dict(json_value(config))

@@ -12,6 +12,7 @@ from clbench.core.curriculum import content_digest
 from clbench.core.hashing import digest
 from clbench.core.record import Provenance
 from clbench.core.version import TRAINING_VERSION, __version__
+from clbench.evaluation.outside_models import OutsideModel
 from clbench.grading import GRADER_VERSION
 from clbench.model import devices, vectors
 from clbench.model.loading import ModelSource
@@ -31,7 +32,7 @@ def versions() -> dict[str, str]:
 @cache
 def code_fingerprint() -> str:
     """A hash of clbench's source. Cached work is only as good as the code that did it."""
-    return _hash_files(sorted(Path(__file__).parent.parent.rglob("*.py")), Cache())
+    return hash_files(sorted(Path(__file__).parent.parent.rglob("*.py")), Cache())
 
 
 def provenance_of(
@@ -61,8 +62,16 @@ def provenance_of(
 
 def model_files(source: ModelSource, cache: Cache) -> str:
     """The Hub's commit, or a hash of the folder."""
-    files = (file for file in sorted(source.folder.glob("*")) if file.suffix in MODEL_FILES)
-    return source.commit() or _hash_files(list(files), cache)
+    return source.commit() or _folder_hash(source.folder, cache)
+
+
+def checkpoint_files(plan: Plan, model: OutsideModel) -> str:
+    """A hash of its files, wherever they came from."""
+    return _folder_hash(model.folder, file_cache(plan))
+
+
+def file_cache(plan: Plan) -> Cache:
+    return Cache.from_environment("files") if plan.operation.cache else Cache()
 
 
 def model_fingerprint(model: Any, cache: Cache) -> str:
@@ -73,8 +82,12 @@ def model_fingerprint(model: Any, cache: Cache) -> str:
     return str(found)
 
 
-def _hash_files(files: list[Path], cache: Cache) -> str:
+def hash_files(files: list[Path], cache: Cache) -> str:
     return digest([(path.name, _hash_file(path, cache)) for path in files])[:16]
+
+
+def _folder_hash(folder: Path, cache: Cache) -> str:
+    return hash_files([f for f in sorted(folder.glob("*")) if f.suffix in MODEL_FILES], cache)
 
 
 def _hash_file(path: Path, cache: Cache) -> str:

@@ -21,7 +21,7 @@ from clbench.core.values import json_value, value_text
 from clbench.model.loading import ModelSource
 from clbench.runs.identity import Command
 from clbench.studies.folder_names import FolderNames, label_of
-from clbench.studies.job import Job, Variant, forget_benchmarks, plan_job
+from clbench.studies.job import Job, Variant, forget_benchmarks, plan_for_checks
 from clbench.studies.preflight import Preflight
 from clbench.studies.study_file import SETTINGS, Mistakes, read_study
 from clbench.studies.tuning import choose_trials
@@ -94,7 +94,7 @@ class ExpandedStudy:
         if not all(jobs for _, jobs in trials):
             return
         # Whichever trial wins, its final runs differ from these in the tuned values alone.
-        self._preflight.check_needs(plan_job(variant.given(trials[0][0]).request(0)))
+        self._preflight.check_needs(plan_for_checks(variant.given(trials[0][0]).request(0)))
         settings = variant.settings
         names = [name for name in settings if name in self._varying and name != "model"]
         method = " ".join([variant.method, *(f"{n}={value_text(settings[n])}" for n in names)])
@@ -106,11 +106,11 @@ class ExpandedStudy:
         if benchmark in self._unloadable:
             return []
         try:
-            plan = plan_job(variant.request(0))
+            plan = plan_for_checks(variant.request(0))
         except InputError:
             self._unloadable.append(benchmark)  # Asking the Hub again could take long.
             with suppress(InputError):
-                plan_job({"bench": benchmark[0], "data": benchmark[1]})
+                plan_for_checks({"bench": benchmark[0], "data": benchmark[1]})
                 self._unloadable.pop()
             raise
         command = Command.of(plan)
@@ -123,7 +123,7 @@ class ExpandedStudy:
             jobs.append(Job(request, folder, self.study.home, self.study.threads, family))
             with self._mistakes.noted():
                 if folder.exists():
-                    self._preflight.check_folder(plan_job(request), folder)
+                    self._preflight.check_folder(plan_for_checks(request), folder)
         if not all(is_settled(job) for job in jobs):
             self._preflight.check_needs(plan)
         return jobs

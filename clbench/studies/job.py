@@ -15,11 +15,14 @@ from clbench.core.errors import Diverged, HookError, InputError, RunError
 from clbench.core.process import MEETING
 from clbench.core.progress import Progress
 from clbench.core.values import value_text
+from clbench.probes.probe import LoadedProbe
 from clbench.runs.plan import LoadedBenchmark, Plan, load_benchmark, make_plan
+from clbench.runs.plan_probes import INHERITED, load_probes
 
 LOG_FILE = "output.log"
 
 _benchmarks: dict[str, LoadedBenchmark] = {}
+_probes: dict[str, list[LoadedProbe]] = {}
 
 
 @dataclass(frozen=True)
@@ -95,8 +98,19 @@ def plan_job(request: Mapping[str, Any]) -> Plan:
     return make_plan(request, load_once)
 
 
+def plan_for_checks(request: Mapping[str, Any]) -> Plan:
+    """Like `plan_job`, but runs share their probes too, which must therefore not be measured."""
+    plan, specs = plan_job({**request, "probe": None}), request.get("probe", [])
+    settings = [getattr(plan.settings, name) for name in (*INHERITED, "data")]
+    key = repr((Path.cwd(), specs, request.get("bench"), settings))
+    if key not in _probes:
+        _probes[key] = load_probes(specs, plan.settings, plan.curriculum, plan_job)
+    return replace(plan, probes=_probes[key])
+
+
 def forget_benchmarks() -> None:
     _benchmarks.clear()
+    _probes.clear()
 
 
 def carry_out(job: Job) -> Outcome:

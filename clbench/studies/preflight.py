@@ -2,6 +2,7 @@
 
 import logging
 import re
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -21,7 +22,16 @@ from clbench.runs.memory_model import Lengths
 from clbench.runs.plan import Plan
 
 # The settings that decide how the data is tokenised.
-TEXT_SETTINGS = ("data", "split", "limit_train", "limit_test", "prompt", "thinking", "max_length")
+TEXT_SETTINGS = (
+    "data",
+    "split",
+    "limit_train",
+    "limit_test",
+    "prompt",
+    "system",
+    "thinking",
+    "max_length",
+)
 
 log = logging.getLogger("clbench")
 
@@ -56,7 +66,9 @@ class Preflight:
         methods = [
             [p.name, *(getattr(p.instance, n, 0) for n in DECLARATIONS)] for p in plan.plugins
         ]
-        key = repr((plan.bench, plan.bench_options, methods, others, plan.operation))
+        key = repr(
+            (plan.bench, plan.bench_options, methods, others, replace(plan.operation, label=None))
+        )
         if key in self._fitting or source not in self._configs:
             return
         self._fitting.add(key)

@@ -15,6 +15,7 @@ from clbench.core.settings import TINY, Operation, Settings
 from clbench.data.toml_files import read_toml
 from clbench.extension import registry
 from clbench.runs.plan import DEFAULT_BENCH, DEFAULT_PLUGIN
+from clbench.runs.plan_probes import probe_specs
 from clbench.studies.job import Variant
 from clbench.studies.slurm import Slurm
 from clbench.studies.tuning import TUNABLE, Tuning, spread
@@ -26,7 +27,7 @@ SETTINGS, OPERATION = options_of(Settings), options_of(Operation)
 AXES = ("bench", "model", "plugin")
 TOP_KEYS = ("format", "out", "threads", "slurm")
 SPELLINGS = {
-    **{f"{name}s": name for name in (*SETTINGS, "plugin", "observer")},
+    **{f"{name}s": name for name in (*SETTINGS, "plugin", "observer", "probe")},
     **dict.fromkeys(("benches", "benchmark", "benchmarks"), "bench"),
     "tune": "tuning",
 }
@@ -109,7 +110,7 @@ class _Reader:
         for benches, bench_scope in self._entries("bench", top):
             for models, model_scope in self._entries("model", bench_scope):
                 for methods, scope in self._entries("plugin", model_scope):
-                    grids = {n: scope[n] for n in (*SETTINGS, *OPERATION) if n in scope}
+                    grids = {n: scope[n] for n in (*SETTINGS, *OPERATION, "probe") if n in scope}
                     grids["model"], seeds = models, grids.pop("seed")
                     self._count([benches, methods, *grids.values()], len(seeds))
                     for bench, method, settings in product(benches, methods, _multiplied(grids)):
@@ -223,6 +224,8 @@ class _Reader:
             return _listed(value, key)
         if name == "observer":
             return [_observer(entry) for entry in _listed(value, key)]
+        if name == "probe":  # Every run has them all.
+            return [probe_specs(value)]
         declared = (SETTINGS | OPERATION)[name]
         values = [declared.convert(one, key) for one in _grid(declared, value, key)]
         if name in OPERATION and len(values) > 1:
@@ -282,7 +285,7 @@ class _Reader:
 
 def _keys(axes: tuple[str, ...]) -> list[str]:
     flags = [name for name in (*SETTINGS, *OPERATION) if name not in ("model", "out")]
-    return [*axes, *flags, "observer", "tuning"]
+    return [*axes, *flags, "observer", "probe", "tuning"]
 
 
 def _file_plugins(value: object, under_plugins: bool = False) -> Iterator[str]:

@@ -14,7 +14,7 @@ from clbench.core.files import write_json
 from clbench.core.record import RESULT_FILE, Record, read_record
 from clbench.core.stop_request import StopRequest
 from clbench.core.values import json_value
-from clbench.runs.folder import LOCK_FILE
+from clbench.runs.folder import LOCK_FILE, relabel
 from clbench.studies import expand
 from clbench.studies import tuning as tunings
 from clbench.studies.expand import ExpandedStudy, Search
@@ -69,6 +69,7 @@ class Sweep:
             forget_benchmarks()
             for job in jobs:
                 self._add_tuning(job)
+                relabel(job.folder, job.request.get("label"))
             self._carry_out(jobs, "runs")
         if self.failures:
             advice = "Repeat the command to try them again."

@@ -36,7 +36,9 @@ class Tuning:
         return {name: limit for name, limit in limits.items() if limit}
 
     def trial(self, variant: Variant, values: Mapping[str, Any]) -> Variant:
-        tried = variant.given({**values, **self.limits, "split": "dev", "save": "none"})
+        tried = variant.given(
+            {**values, **self.limits, "split": "dev", "save": "none", "probe": []}
+        )
         return replace(tried, seeds=list(self.seeds))
 
     def check(self, variant: Variant) -> None:

@@ -2,16 +2,21 @@
 
 import json
 import logging
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 from clbench.checkpoints.checkpointer import Checkpointer
 from clbench.core.cache import Cache
 from clbench.core.curriculum import Curriculum
 from clbench.core.record import LEVEL_MODELS
-from clbench.core.run_state import UNTRAINED
+from clbench.core.run_state import UNTRAINED, RunState
 from clbench.core.settings import Operation, Settings
 from clbench.evaluation.evaluator import Evaluation, Evaluator
 from clbench.extension.workspace import Workspace
 from clbench.model.saving import save_model
+from clbench.probes.probe import LoadedProbe
+from clbench.probes.series import begin_probes, measure_probes
+from clbench.probes.site import Site
 from clbench.training.step_log import StepLog
 
 log = logging.getLogger("clbench")
@@ -30,18 +35,22 @@ class StageEvaluation:
     ) -> None:
         self.operation, self.checkpoints, self.step_log = operation, checkpoints, step_log
         self.state = workspace.state
-        self.evaluator = Evaluator(
-            workspace.batcher.network,
-            workspace.encoder,
-            {level.name: level.test for level in curriculum.levels},
-            max_new_tokens=settings.max_new_tokens,
-            scoring=curriculum.scoring,
-            precision=settings.eval_precision,
+        self.site = Site(
+            network=workspace.batcher.network,
+            encoder=workspace.encoder,
+            settings=settings,
             cache=cache,
             journal=workspace.journal,
             progress=workspace.progress,
-            meter=step_log.meter,
+            folder=step_log.folder,
         )
+        self.evaluator = self.site.evaluator(curriculum, step_log.meter)
+        self.probes: Sequence[LoadedProbe] = ()
+
+    def add_probes(self, probes: Sequence[LoadedProbe]) -> None:
+        """While the model is still the untrained one."""
+        self.probes = probes
+        begin_probes(probes, self.site, self.step_log.meter)
 
     def resume(self) -> None:
         """The grader's rules may have changed since the checkpoint."""
@@ -49,18 +58,39 @@ class StageEvaluation:
         state.stages = [evaluator.to_json(evaluator.from_json(stage)) for stage in state.stages]
 
     def evaluate(self) -> None:
-        state, evaluator, previous = self.state, self.evaluator, None
-        if state.stages:
-            graded = evaluator.from_json(state.stages[-1])
-            previous = Evaluation(graded, json.loads(state.drafts), state.evaluated_weights)
-        found = evaluator.evaluate(previous, label=state.label, place=state.level)
-        self.checkpoints.save_evaluation()
-        state.stages.append(evaluator.to_json(found.graded))
-        state.drafts, state.evaluated_weights = json.dumps(found.tokens), found.weights
-        accuracy = [sum(o.correct for o in level) / len(level) for level in found.graded.values()]
+        state, site = self.state, self.site
+        save = self.checkpoints.save_evaluation
+        accuracy = measure_stage(state, site, self.evaluator, self.probes, save)
         after = None if state.level == UNTRAINED else state.level
         self.step_log.write({"event": "evaluation", "after": after, "accuracy": accuracy})
-        log.info("%s: accuracy %s", state.label, " ".join(f"{a:.3f}" for a in accuracy))
         if after is not None and self.operation.save == "levels":
-            folder = self.step_log.folder / LEVEL_MODELS / f"level-{after}"
-            save_model(evaluator.network, evaluator.encoder, folder)
+            save_model(site.network, site.encoder, site.folder / LEVEL_MODELS / f"level-{after}")
+
+
+def measure_stage(
+    state: RunState,
+    site: Site,
+    evaluator: Evaluator,
+    probes: Sequence[LoadedProbe],
+    save_journal: Callable[[], None],
+) -> list[float]:
+    """Add the present stage to `state`, and return its accuracies.
+
+    Until all is measured, only the journal changes, since a checkpoint may be taken meanwhile.
+    """
+    previous = None
+    if state.stages:
+        graded = evaluator.from_json(state.stages[-1])
+        previous = Evaluation(graded, json.loads(state.drafts), state.evaluated_weights)
+    found = evaluator.evaluate(previous, label=state.label, place=state.level)
+    save_journal()
+    accuracy = [sum(o.correct for o in level) / len(level) for level in found.graded.values()]
+    log.info("%s: accuracy %s", state.label, " ".join(f"{a:.3f}" for a in accuracy))
+    if probes:
+        here = replace(site, label=state.label, place=state.level)
+        measured = measure_probes(probes, here, evaluator.meter, state.probes)
+        save_journal()
+        state.probes.append(measured)
+    state.stages.append(evaluator.to_json(found.graded))
+    state.drafts, state.evaluated_weights = json.dumps(found.tokens), found.weights
+    return accuracy

@@ -1,0 +1,186 @@
+"""Tasks of lm-evaluation-harness, which prompts and scores them. Needs `clbench[lm-eval]`."""
+
+import io
+import logging
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stderr
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from clbench.core.curriculum import Curriculum
+from clbench.core.errors import InputError, unknown_name
+from clbench.core.hashing import digest, shuffled
+from clbench.core.options import option
+from clbench.model.loading import quiet_transformers
+from clbench.probes.measurement import Measurement
+from clbench.probes.probed_model import ProbedModel
+
+FEWSHOT_SEED = 1234  # The harness's own.
+# The ways of summing up a metric that are a mean over items, as an interval needs.
+MEANS = ("mean", "perplexity", "weighted_perplexity", "bits_per_byte")
+
+
+@dataclass(frozen=True)
+class Column:
+    """A task, or the tasks of a group, under one metric."""
+
+    tasks: dict[str, Any]
+    metric: str
+    by_size: bool
+    """Whether items count alike, as against tasks."""
+
+
+@dataclass(kw_only=True)
+class LMEval:
+    """Tasks or groups of lm-evaluation-harness, each as a probe of its own."""
+
+    tasks: tuple[str, ...] = field(metadata={"help": "Their names, or paths of their YAML files."})
+    include_path: str | None = option(None, "A folder with further tasks.")
+    metric: str | None = option(None, "Each task's first if not given.")
+    filter: str | None = option(None, "The filter of its outputs; likewise.")
+    limit: int | None = option(None, "Most items of each task; a fixed random subset.", ge=1)
+    num_fewshot: int | None = option(None, "Solved examples in a prompt; else the task's.", ge=0)
+    chat: bool = option(False, "Ask through the chat template.")
+    batch_size: int = option(8, "Sequences in one pass.", ge=1)
+    allow_code: bool = option(False, "Let tasks such as HumanEval run what the model writes.")
+    columns: dict[str, Column] = field(default_factory=dict, init=False, repr=False)
+
+    version = 1
+
+    def load(self, curriculum: Curriculum) -> list[object]:
+        try:
+            from lm_eval.tasks import TaskManager
+        except ImportError:
+            raise InputError('it needs the harness: pip install "clbench[lm-eval]"') from None
+        if self.include_path and not Path(self.include_path).is_dir():
+            raise InputError(f"include_path {self.include_path} is not a folder")
+        with _quiet():  # Finding the harness's own tasks takes seconds.
+            manager = TaskManager(include_path=self.include_path, include_defaults=False)
+            if not all(name in manager.all_tasks or Path(name).is_file() for name in self.tasks):
+                manager = TaskManager(include_path=self.include_path)
+            self.columns = dict(self._column(manager, name) for name in self.tasks)
+            if not self.columns:
+                raise InputError("name its tasks, as in lm-eval:tasks=hellaswag,winogrande")
+            return [
+                [name, column.metric, [self._content(task) for task in column.tasks.values()]]
+                for name, column in self.columns.items()
+            ]
+
+    def measure(self, model: ProbedModel) -> dict[str, Measurement]:
+        from lm_eval.evaluator import evaluate
+        from lm_eval.models.huggingface import HFLM
+
+        site, tokenizer, found = model._site, model.tokenizer, {}
+        if self.chat and not tokenizer.chat_template:
+            raise InputError("chat=true needs a model that has a chat template")
+        site.progress.start(site.label, len(self.columns))
+        for name, column in self.columns.items():
+            with model.module() as module, _quiet(), quiet_transformers():
+                for task in column.tasks.values():
+                    task.set_fewshot_seed(seed=FEWSHOT_SEED)
+                harness = HFLM(
+                    module,
+                    backend="causal",
+                    tokenizer=tokenizer,
+                    batch_size=self.batch_size,
+                    max_length=min(site.context, 1 << 17),
+                )
+                chosen = {key: self._indices(task) for key, task in column.tasks.items()}
+                results = evaluate(
+                    harness,
+                    {"tasks": column.tasks},
+                    samples=chosen if self.limit else None,
+                    bootstrap_iters=0,
+                    apply_chat_template=self.chat,
+                    fewshot_as_multiturn=self.chat,
+                    confirm_run_unsafe_code=self.allow_code,
+                )
+            found[name] = self._measurement(column, results["samples"])
+            site.progress.advance()
+            site.journal.tick()
+        return found
+
+    def _column(self, manager: Any, name: str) -> tuple[str, Column]:
+        if name not in manager.all_tasks and not Path(name).is_file():
+            nearest = str(unknown_name("task", name, manager.all_tasks)).partition(" Choose from")[
+                0
+            ]
+            raise InputError(f"{nearest} `lm-eval ls tasks` lists them")
+        try:
+            loaded = manager.load([name])
+        except Exception as error:  # Tasks are code and data of any kind.
+            cause = " ".join(str(error).split())[:300]
+            raise InputError(f"cannot load {name}: {type(error).__name__}: {cause}") from error
+        tasks, groups = loaded["tasks"], list(loaded["groups"].values())
+        usable = set.intersection(*(set(_mean_metrics(task)) for task in tasks.values()))
+        first = next(iter(tasks.values()))
+        metric = self.metric or next((m for m in _mean_metrics(first) if m in usable), "")
+        if metric not in usable:
+            raise InputError(
+                f"{name} has no metric {f'{metric} ' if metric else ''}that is a mean over its "
+                f"items; it has {', '.join(sorted(usable)) or 'none'}"
+            )
+        for key, task in tasks.items():
+            if getattr(task, "UNSAFE_CODE", False) and not self.allow_code:
+                raise InputError(f"{key} runs code that the model writes; add allow_code=true")
+            filters = [each.name for each in getattr(task, "_filters", [])] or ["none"]
+            if self.filter not in (None, *filters):
+                raise unknown_name("filter", str(self.filter), filters, key)
+            shots = task.get_config("num_fewshot")
+            if shots != 0 and self.num_fewshot is not None:  # A task's own 0 forbids examples.
+                shots = self.num_fewshot
+            task.set_config("num_fewshot", shots or 0)
+        rules = (groups[0].aggregate_metric_list or []) if groups else []
+        by_size = all(rule.weight_by_size for rule in rules if rule.metric == metric)
+        if name not in manager.all_tasks:
+            name = groups[0].name if groups else first.task_name
+        return name, Column(tasks, metric, by_size)
+
+    def _indices(self, task: Any) -> list[int]:
+        return sorted(shuffled(range(len(task.eval_docs)), "limit")[: self.limit])
+
+    def _content(self, task: Any) -> str:
+        """The prompts and targets, as the harness makes them."""
+        task.set_fewshot_seed(seed=FEWSHOT_SEED)
+        task.build_all_requests(samples=self._indices(task) if self.limit else None)
+        asked = [[repr(r.args), str(task.doc_to_target(r.doc))] for r in task.instances]
+        return digest(str(task.VERSION), asked)
+
+    def _measurement(self, column: Column, samples: dict[str, list[Any]]) -> Measurement:
+        items: list[float] = []
+        weights: list[float] = []
+        for name, task in column.tasks.items():
+            wanted = self.filter or samples[name][0]["filter"]
+            values = [row[column.metric] for row in samples[name] if row["filter"] == wanted]
+            kind = task.aggregation()[column.metric].__name__
+            sizes = [1.0] * len(values)
+            if kind in ("weighted_perplexity", "bits_per_byte"):
+                values, sizes = [total / max(n, 1) for total, n in values], [n for _, n in values]
+            scale = {"mean": 1, "bits_per_byte": -1 / math.log(2)}.get(kind, -1)
+            items += [scale * float(value) for value in values]
+            weights += sizes if column.by_size else [size / sum(sizes) for size in sizes]
+        return Measurement(
+            items,
+            weights if len(set(weights)) > 1 else None,
+            exponential="perplexity" in kind,
+            higher_is_better=task.higher_is_better().get(column.metric) is not False,
+        )
+
+
+def _mean_metrics(task: Any) -> list[str]:
+    return [name for name, f in task.aggregation().items() if getattr(f, "__name__", "") in MEANS]
+
+
+@contextmanager
+def _quiet() -> Iterator[None]:
+    """The harness's bars and advice would break up ours."""
+    logger = logging.getLogger("lm_eval")
+    level = logger.level
+    logger.setLevel(logging.ERROR)
+    try:
+        with redirect_stderr(io.StringIO()):
+            yield
+    finally:
+        logger.setLevel(level)

@@ -1,0 +1,93 @@
+"""From `--probe` to probes that have their names and their data."""
+
+import inspect
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from clbench.core.curriculum import Curriculum
+from clbench.core.errors import InputError, unknown_name
+from clbench.core.options import short_names
+from clbench.core.settings import Settings
+from clbench.core.values import value_text
+from clbench.extension import registry
+from clbench.probes.probe import LoadedProbe
+from clbench.runs.select_examples import describe_tasks, scorer_code
+
+# What a benchmark takes as a probe beside its own options, and the setting that each one is.
+BENCHMARK_OPTIONS = {"limit": "limit_test", **{n: n for n in ("data", "prompt", "max_new_tokens")}}
+INHERITED = ("model", "split", "limit_test", "system", "eval_precision")
+
+Planner = Callable[[Mapping[str, Any]], Any]
+"""Makes the plan of a run from its keywords."""
+
+
+def probe_specs(given: object) -> list[Any]:
+    specs = list(given) if isinstance(given, list | tuple) else [] if given is None else [given]
+    for spec in specs:
+        if isinstance(spec, int | float | list):
+            raise InputError(f'a probe is a name or a table, such as "kl", not {spec!r}')
+    return specs
+
+
+def probe_class(name: str) -> type:
+    """A probe's class or, for a name that no probe has, a benchmark's."""
+    probes, benchmarks = registry.installed("probe"), registry.installed("benchmark")
+    if name not in probes and name not in benchmarks and ".py" not in name:
+        raise unknown_name("probe", name, [*probes, *benchmarks])
+    return registry.find(
+        "benchmark" if name in benchmarks.keys() - probes.keys() else "probe", name
+    )
+
+
+def load_probes(
+    specs: Sequence[Any], settings: Settings, curriculum: Curriculum, planner: Planner
+) -> list[LoadedProbe]:
+    built = [_build(spec, settings, planner) for spec in specs]
+    usual = [label or short_names([component.name])[0] for component, label, _ in built]
+    names = [
+        f"{name}:{options}" if usual.count(name) > 1 and options and not label else name
+        for name, (_, label, options) in zip(usual, built, strict=True)
+    ]
+    for name in names:
+        if names.count(name) > 1:
+            raise InputError(f"two probes are named {name}; give each its own with label=NAME")
+    return [
+        LoadedProbe(component, name, curriculum)
+        for (component, _, _), name in zip(built, names, strict=True)
+    ]
+
+
+def _build(spec: Any, settings: Settings, planner: Planner) -> tuple[registry.Component, str, str]:
+    """The probe, its label if it has one, and the options that it was given."""
+    if not isinstance(spec, str | Mapping):
+        component = registry.build("probe", spec)
+        return component, "", _written(component.options)
+    name, options = registry.split_spec("probe", spec)
+    label = str(options.pop("label", "")).strip()
+    cls = probe_class(name)
+    if hasattr(cls, "measure") or not _is_benchmark(cls, name):
+        return registry.build("probe", {**options, "name": name}), label, _written(options)
+    from clbench.probes.held_out import HeldOut  # It needs torch.
+
+    request = {key: getattr(settings, key) for key in INHERITED}
+    request |= {BENCHMARK_OPTIONS[n]: v for n, v in options.items() if n in BENCHMARK_OPTIONS}
+    own = {n: v for n, v in options.items() if n not in BENCHMARK_OPTIONS}
+    try:
+        plan = planner({**request, "bench": {**own, "name": name}})
+    except InputError as error:
+        message = str(error).replace("--limit-test", "limit").replace("--data", "data=")
+        raise InputError(f"probe {name}: {message}") from error.__cause__
+    tasks = describe_tasks(plan.curriculum) | scorer_code(plan.curriculum)
+    held_out = HeldOut(label or name, plan.curriculum, plan.settings, tasks)
+    return registry.Component(name, held_out, options), label, _written(options)
+
+
+def _is_benchmark(cls: type, name: str) -> bool:
+    load = getattr(cls, "load", None)
+    return name in registry.installed("benchmark") or (
+        callable(load) and "data" in inspect.signature(load).parameters
+    )
+
+
+def _written(options: Mapping[str, Any]) -> str:
+    return ",".join(f"{name}={value_text(value)}" for name, value in options.items())
