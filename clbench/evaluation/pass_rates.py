@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Sequence
 
-from clbench.core.curriculum import Example, Scoring
+from clbench.core.curriculum import Example
 from clbench.core.errors import InputError
 from clbench.core.hashing import derive_seed
 from clbench.evaluation.evaluator import Evaluator
@@ -25,8 +25,9 @@ def pass_rates(
     temperature: float,
     prompt: str,
     max_new_tokens: int,
-    scoring: Scoring,
+    scoring: object,
     seed: int,
+    system: str | None = None,
     device: str = "auto",
     trust_remote_code: bool = False,
 ) -> list[float]:
@@ -34,7 +35,7 @@ def pass_rates(
     target = devices.choose_device(device)
     source = ModelSource(model, trust_remote_code=trust_remote_code)
     context = context_length(source.config()) or 1 << 30
-    encoder = Encoder(source.tokenizer(), prompt, thinking=thinking_of(examples))
+    encoder = Encoder(source.tokenizer(), prompt, thinking=thinking_of(examples), system=system)
     for example, ids in zip(examples, encoder.prompts(examples), strict=True):
         if len(ids) >= context:
             place = example.origin or "a problem"

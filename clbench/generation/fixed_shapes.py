@@ -36,6 +36,7 @@ class FixedShapeDecoder(Decoder):
     """`record` turns a step into a faster one that does the same, and may raise RuntimeError."""
 
     record: Callable[[Step], Step] | None = None
+    shares_slots = False  # Only the host could see when twins part.
 
     def decode(self, requests: Sequence[Request]) -> list[list[int]]:
         self._steps: dict[tuple[int, int], Step] = {}

@@ -27,6 +27,8 @@ SHORTEST_DRAFT = 4
 class _Sequence:
     request: Request
     output: list[int] = field(default_factory=list)
+    twins: list["_Sequence"] = field(default_factory=list)
+    """Other samples of its prompt. They use its slot for as long as they write the same."""
 
 
 class _KeyValues:
@@ -53,6 +55,8 @@ class _KeyValues:
 
 class Decoder:
     """Decodes for models that can be packed."""
+
+    shares_slots = True
 
     def __init__(
         self,
@@ -89,9 +93,9 @@ class Decoder:
         self._draft_limit = max(request.budget for request in requests)
         try:
             while waiting or self._running:
-                if waiting and len(self._running) <= slots * 3 // 4:
-                    while waiting and len(self._running) + len(waiting[0]) <= slots:
-                        self._admit(waiting, slots - len(self._running))
+                if waiting and self._unfinished() <= slots * 3 // 4:
+                    while waiting and self._unfinished() + len(waiting[0]) <= slots:
+                        self._admit(waiting, slots - self._unfinished())
                         self._retire()
                 if self._running:
                     self._step()
@@ -99,6 +103,9 @@ class Decoder:
         finally:
             del self._cache
         return [sequence.output for sequence in sequences]
+
+    def _unfinished(self) -> int:
+        return len(self._running) + sum(len(sequence.twins) for sequence in self._running)
 
     def _cache_shape(self, slots: int, longest: int) -> tuple[int, int]:
         return slots, longest
@@ -114,14 +121,16 @@ class Decoder:
     def _admit(self, waiting: deque[list[_Sequence]], room: int) -> None:
         """Read prompts and drafts in one pass, and keep what decoding would have written."""
         admitted: list[_Sequence] = []
+        leaders: list[_Sequence] = []
         inputs: list[list[int]] = []
         starts: list[int] = []
         owners: list[int] = []  # The input of each admitted sequence.
         tokens = 0
         while waiting and len(owners) + len(waiting[0]) <= room and tokens < self._prefill_tokens():
             owners += [len(inputs)] * len(waiting[0])
-            admitted += waiting.popleft()
-            request = admitted[-1].request
+            admitted += (group := waiting.popleft())
+            leaders.append(group[0])
+            group[0].twins, request = group[1:], group[0].request
             draft = request.draft[: min(self._draft_limit, request.budget - 1)]
             if draft and draft[-1] in self.stops:
                 draft = draft[:-1]
@@ -129,13 +138,12 @@ class Decoder:
             starts.append(len(request.prompt) - 1)
             tokens += len(inputs[-1])
         batch = packed_attention.Packing(inputs, starts, self.device)
-        slots = slice(len(self._running), len(self._running) + len(admitted))
-        copies = self._tensor(owners) if len(owners) > len(inputs) else slice(None)
+        slots = slice(len(self._running), len(self._running) + len(leaders))
 
         def attend(layer: Layer, q: Tensor, k: Tensor, v: Tensor) -> Tensor:
             q, k, v = batch.spread(q), batch.spread(k), batch.spread(v)
             for store, new in zip(self._cache.layer(layer.number, k), (k, v), strict=True):
-                store[slots, :, : new.shape[2]] = new[copies]
+                store[slots, :, : new.shape[2]] = new
             return batch.collect(packed_attention.fast_attention(q, k, v, layer))
 
         hidden = packed_attention.hidden_states(self.model, batch.ids, batch.positions, attend)
@@ -161,7 +169,8 @@ class Decoder:
             offset += len(draft) + 1
             drafted += len(draft)
             accepted += len(sequence.output) - 1
-        self._running += admitted
+        self._running += leaders
+        self._part_twins()
         self._adapt_drafts(drafted, accepted)
 
     def _prefill_tokens(self) -> int:
@@ -182,9 +191,34 @@ class Decoder:
         ids, positions, seeds = self._tensor(
             [[s.output[-1] for s in self._running], places, [s.request.seed for s in self._running]]
         )
-        best = self._choose(self._read(ids, positions, max(places) + 1), seeds, positions).tolist()
-        for sequence, token in zip(self._running, best, strict=True):
+        hidden, writers = self._read(ids, positions, max(places) + 1), self._running
+        if twins := [(slot, twin) for slot, s in enumerate(writers) for twin in s.twins]:
+            slots, more = self._tensor([(slot, twin.request.seed) for slot, twin in twins]).T
+            hidden, positions = (torch.cat([each, each[slots]]) for each in (hidden, positions))
+            seeds, writers = torch.cat([seeds, more]), writers + [twin for _, twin in twins]
+        best = self._choose(hidden, seeds, positions).tolist()
+        for sequence, token in zip(writers, best, strict=True):
             sequence.output.append(token)
+        if twins:
+            self._part_twins()
+
+    def _part_twins(self) -> None:
+        """Twins that have come to differ get slots of their own, with a copy of the cache."""
+        running, sources, length = self._running, [], 0
+        for slot, leader in enumerate(running[:]):
+            if not leader.twins:
+                continue
+            alike: dict[object, list[_Sequence]] = {}
+            for s in (leader, *leader.twins):
+                written = (len(s.output), s.output[-1]) if self.shares_slots else id(s)
+                alike.setdefault(written, []).append(s)
+            for first, *rest in alike.values():
+                first.twins = rest
+                if first is not leader:
+                    running.append(first)
+                    sources.append(slot)
+                    length = max(length, len(first.request.prompt) + len(first.output))
+        self._cache.move(sources, list(range(len(running) - len(sources), len(running))), length)
 
     def _choose(self, hidden: Tensor, seeds: Tensor, positions: Tensor) -> Tensor:
         head = self.model.get_output_embeddings()
@@ -228,6 +262,7 @@ class Decoder:
         running, stops = self._running, self.stops
         alive = [s.output[-1] not in stops and len(s.output) < s.request.budget for s in running]
         count = sum(alive)
+        finished = sum(1 + len(s.twins) for s, on in zip(running, alive, strict=True) if not on)
         gaps = [slot for slot in range(count) if not alive[slot]]
         movers = [slot for slot in range(count, len(running)) if alive[slot]]
         lengths = (len(running[m].request.prompt) + len(running[m].output) for m in movers)
@@ -235,7 +270,7 @@ class Decoder:
         for gap, mover in zip(gaps, movers, strict=True):
             running[gap] = running[mover]
         del running[count:]
-        self.on_step(len(alive) - count)
+        self.on_step(finished)
 
 
 def cache_bytes_per_token(config: Any) -> int:

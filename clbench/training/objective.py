@@ -7,13 +7,14 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from clbench.core.curriculum import Example
 from clbench.core.errors import Diverged
 from clbench.core.rollout import sampled_tokens
 from clbench.core.settings import Settings
 from clbench.extension.dispatch import Prepared
 from clbench.extension.workspace import Workspace
 from clbench.model import gradients, vectors
-from clbench.model.gradients import Term
+from clbench.model.gradients import Term, Weight
 from clbench.model.tokenization import TokenRow
 
 
@@ -29,7 +30,9 @@ class Objective:
         (examples, emphasis), batcher = prepared, self.workspace.batcher
         rows = self.workspace.rows(examples)
         weights = gradients.row_weights(rows, "tokens")
-        if emphasis is not None and not terms:  # They count in the mean, and need no pass.
+        if emphasis is not None and not terms:
+            emphasis = _merged(examples, emphasis)
+            # A row of no weight counts in the mean, and needs no pass.
             idle = (isinstance(weight, float) and not weight for weight in emphasis)
             rows = [TokenRow((), 0) if skip else row for row, skip in zip(rows, idle, strict=True)]
         self.workspace.state.trained_tokens += sum(len(r.ids) for r in rows if r.label_count)
@@ -62,3 +65,12 @@ class Objective:
         if not math.isfinite(value):
             state = self.workspace.state
             raise Diverged.not_finite(f"{what} is {value} at {state.label}, step {state.step}")
+
+
+def _merged(examples: Sequence[Example], weights: Sequence[Weight]) -> list[Weight]:
+    """The first of equal examples takes the weights of the others."""
+    merged: list[Weight] = [0.0] * len(weights)
+    firsts: dict[Example, int] = {}
+    for index, (example, weight) in enumerate(zip(examples, weights, strict=True)):
+        merged[firsts.setdefault(example, index)] += weight
+    return merged

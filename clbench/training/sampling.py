@@ -31,7 +31,7 @@ class Sampler:
             Request(
                 asked.prompt,
                 min(asked.budget, longest - len(asked.prompt)),
-                seed=derive_seed(seed, group, sample),
+                seed=derive_seed(seed, group * samples + sample),
             )
             for group, asked in enumerate(self.evaluator.requests(examples))
             for sample in range(samples)
