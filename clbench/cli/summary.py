@@ -1,41 +1,46 @@
-"""What `clbench run` prints at its end."""
+"""What `clbench run` and `clbench eval` print at their end."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 from rich import box
 from rich.table import Table
 from rich.text import Text
 
 from clbench.cli.console import printable, results
-from clbench.core.record import Record
+from clbench.core.record import RESULT_FILE, Record
 from clbench.core.values import value_text
+from clbench.reporting.analysis.measures import (
+    ITEM_CHANGES,
+    METRICS,
+    Measure,
+    probe_changes,
+    probe_shares,
+)
+from clbench.reporting.analysis.runs import Run, as_run
+from clbench.reporting.analysis.statistics import estimate
+from clbench.reporting.render.cells import decimals, number_text
 from clbench.reporting.render.escaping import visible
 
 if TYPE_CHECKING:
     from clbench.runs.memory_estimate import Needs
 
-MEANINGS = {
-    "FP": "mean over levels, at the end",
-    "AP": "mean over levels, each just after its training",
-    "Forget": "(AP - FP) / AP",
-    "ACC": "over all items, at the end",
-    "BWT": "backward transfer",
-    "FWT": "forward transfer",
+_COUNTED = {
+    "Lost": "went from right to wrong",
+    "Gained": "went from wrong to right",
+    "Lost_unanswered": "of the lost: cut off, or no answer",
 }
 
 
 def print_record(record: Record, folder: Path) -> None:
-    console = results()
-    console.print(_matrix(record), "", _metrics(record), "", sep="\n")
+    run, console = as_run(record, folder / RESULT_FILE), results()
+    for table in (_matrix(run), _metrics(run), *([_probes(run)] if run.probes else [])):
+        console.print(table, "", sep="\n")
     for line in _evidence(record):
         console.print(printable(line), soft_wrap=True)
-    cost = record["cost"]
-    spent = ", ".join(f"{name} {seconds:.1f} s" for name, seconds in cost["seconds"].items())
-    reused = (
-        f" ({cost['reused_seconds']:.1f} s of it cached)" if cost["reused_seconds"] >= 0.1 else ""
-    )
-    console.print(f"Cost: {spent}{reused}; peak memory {cost['peak_memory_bytes'] / 1e9:.1f} GB")
+    console.print(_cost(run), soft_wrap=True)
     if record["warnings"]:
         console.print(f"Warnings: {len(record['warnings'])}, listed in result.json", style="yellow")
     console.print(printable(f"Folder: {folder}"), soft_wrap=True)
@@ -67,34 +72,92 @@ def _table(first: str) -> Table:
     return Table(first, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
 
 
-def _matrix(record: Record) -> Table:
-    config = record["config"]
+def _stage_names(run: Run) -> list[str]:
+    names = [f"stage {t}" for t in range(len(run.levels))] if run.mixes_levels else run.levels
+    return [f"after {printable(name)}" for name in names]
+
+
+def _matrix(run: Run) -> Table:
+    record, config = run.record, run.config
     names = [printable(name) for name in config["levels"]]
     table = _table(f"Accuracy on {config['split']}")
     for name in names:
         table.add_column(Text(name), justify="right", overflow="fold")
     table.add_row("untrained", *(f"{value:.3f}" for value in record["accuracy_untrained"]))
-    for t, row in enumerate(record["accuracy"]):
-        styles = ["bold" if j == t and not config["joint"] else "" for j in range(len(row))]
+    for t, (stage, row) in enumerate(zip(_stage_names(run), record["accuracy"], strict=True)):
+        styles = ["bold" if j == t and not run.mixes_levels else "" for j in range(len(row))]
         cells = (Text(f"{value:.3f}", style) for value, style in zip(row, styles, strict=True))
-        table.add_row(Text(f"after stage {t}" if config["joint"] else f"after {names[t]}"), *cells)
+        table.add_row(Text(stage), *cells)
     table.add_row("items", *map(str, record["test_sizes"]), style="dim")
     return table
 
 
-def _metrics(record: Record) -> Table:
-    metrics = record["metrics"]
+def _metrics(run: Run) -> Table:
+    metrics = run.record["metrics"]
     untrained = {name: metrics[f"{name}_untrained"] for name in ("FP", "ACC")}
     untrained["AP"] = untrained["FP"]
     table = _table("Metric")
     table.add_column("Trained", justify="right")
     table.add_column("Untrained", justify="right")
     table.add_column("", style="dim")
-    for name, meaning in MEANINGS.items():
-        value, before = metrics.get(name), untrained.get(name)
-        shown = "n/a" if value is None else f"{value:.4f}"
-        table.add_row(name, shown, "" if before is None else f"{before:.4f}", meaning)
+    for measure in METRICS:
+        value, before = metrics[measure.name], untrained.get(measure.name)
+        shown = "n/a" if value is None else f"{value:z.4f}"
+        meaning = measure.meaning
+        if value is not None and measure in ITEM_CHANGES and not run.part_marks:
+            count = round(value * sum(run.record["test_sizes"]))
+            meaning = f"{count:,} {_COUNTED[measure.name]}"
+        table.add_row(measure.name, shown, "" if before is None else f"{before:.4f}", meaning)
     return table
+
+
+def _probes(run: Run) -> Table:
+    """Stages down and probes across, as in the matrix."""
+    table = _table("Probes")
+    shares = {(measure.probe, measure.share): measure for measure in probe_shares([run])}
+    kinds = list(dict.fromkeys(share for _, share in shares if share))
+    columns = []
+    for change in probe_changes([run]):
+        assert change.probe is not None
+        table.add_column(Text(printable(change.name)), justify="right", overflow="fold")
+        values = run.probes[change.probe].values
+        digits = decimals(change, values[np.isfinite(values)].tolist(), 4)
+        own = [shares.get((change.probe, kind)) for kind in kinds]
+        columns.append(
+            [
+                *(number_text(value, digits) for value in values),
+                *_change(run, change, digits),
+                *(_change(run, share, digits)[0] if share else "" for share in own),
+                change.better,
+            ]
+        )
+    names = ["untrained", *_stage_names(run), "change", "95% over items", *kinds, "better"]
+    for name, *cells in zip(names, *columns, strict=True):
+        table.add_row(Text(name), *cells, style={"change": "bold", "better": "dim"}.get(name))
+    return table
+
+
+def _change(run: Run, measure: Measure, digits: int) -> tuple[str, str]:
+    """The value and its margin. One run shows how items differ, but not how seeds do."""
+    scores = measure.scores([run])
+    if scores is None:
+        return "n/a", "n/a"
+    found = estimate(replace(scores, seeds=()))
+    margin = f"±{number_text(found.margin or 0, digits)}" if scores.levels[0].size > 1 else "n/a"
+    return number_text(found.value, digits, signed=measure.is_change), margin
+
+
+def _cost(run: Run) -> str:
+    cost = run.record["cost"]
+    seconds: dict[str, Any] = dict(cost["seconds"])
+    if run.outside:
+        return f"Cost: training not known, evaluate {seconds['evaluate']:.1f} s"
+    text = "Cost: " + ", ".join(f"{name} {spent:.1f} s" for name, spent in seconds.items())
+    if cost["reused_seconds"] >= 0.1:
+        text += f" ({cost['reused_seconds']:.1f} s of it cached)"
+    if sampled := cost["tokens"].get("sampled"):
+        text += f"; {sampled:,} tokens sampled"
+    return f"{text}; peak memory {cost['peak_memory_bytes'] / 1e9:.1f} GB"
 
 
 def _evidence(record: Record) -> list[str]:

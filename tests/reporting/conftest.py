@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from clbench.core.metrics import compute_metrics
-from clbench.core.record import FORMAT, pack_bits
+from clbench.core.record import FORMAT, pack_bits, pack_items
 from clbench.core.settings import Settings
 from clbench.grading import GRADER_VERSION
 
@@ -37,7 +37,7 @@ def build_record(plugins, flags, seconds, stored, provenance, settings):
     levels = list(flags)
     stages = [[flags[level][stage] for level in levels] for stage in range(len(levels) + 1)]
     untrained, *accuracy = [[float(np.mean(items)) for items in stage] for stage in stages]
-    packed = [[pack_bits([bool(flag) for flag in items]) for items in stage] for stage in stages]
+    packed = [[pack_items(items.tolist()) for items in stage] for stage in stages]
     sizes = [len(items) for items in stages[0]]
     config = asdict(Settings(device="cpu")) | {"bench": "toy", "bench_options": {}}
     config |= {"scoring": "math", "levels": levels, "plugins": plugins, **settings}
@@ -83,11 +83,43 @@ def build_record(plugins, flags, seconds, stored, provenance, settings):
     }
 
 
-def build_samples(flags, remark):
+def probe_entry(items, weights=None, exponential=False, higher=False, fingerprint="f", **more):
+    means = np.average(items, axis=1, weights=weights)
+    return {
+        "values": (np.exp(means) if exponential else means).tolist(),
+        "items": np.array(items, float).tolist(),
+        "weights": weights and list(map(float, weights)),
+        "exponential": exponential,
+        "higher_is_better": higher,
+        "fingerprint": fingerprint,
+        "seconds": 1.0,
+        **more,
+    }
+
+
+def mark_cut_off(record, cut_off):
+    sizes = zip(record["config"]["levels"], record["test_sizes"], strict=True)
+    flags = [[item in cut_off.get(level, ()) for item in range(size)] for level, size in sizes]
+    record["unanswered"] = list(map(pack_bits, flags))
+    zeros = record["grading"]["truncated"]
+    counts = [*zeros["trained"][:-1], list(map(sum, flags))]
+    record["grading"]["truncated"] = zeros | {"trained": counts}
+
+
+def forget_training(record):
+    """As `clbench eval` writes it."""
+    unknown = ("lr", "epochs", "batch_size", "max_length", "warmup", "clip", "lora_rank")
+    record["config"] |= {"plugins": [], **dict.fromkeys(unknown)}
+    record["provenance"]["plugin_fingerprints"] = []
+    del record["provenance"]["training_version"], record["provenance"]["precision"]
+    record["cost"]["seconds"] |= {"train": 0.0, "plugins": 0.0}
+
+
+def build_samples(flags, remark, cut_off):
     for stage in range(len(flags) + 1):
         for level, (name, results) in enumerate(flags.items()):
             for item, correct in enumerate(results[stage]):
-                answer = str(item + (not correct))
+                answer = str(item + int(correct < 1))
                 yield {
                     "after": stage - 1 if stage else None,
                     "level": level,
@@ -97,8 +129,8 @@ def build_samples(flags, remark):
                     "answer": answer,
                     "gold": str(item),
                     "alternatives": [],
-                    "correct": bool(correct),
-                    "truncated": False,
+                    "correct": bool(correct) if correct in (0, 1) else float(correct),
+                    "truncated": stage == len(flags) and item in (cut_off or {}).get(name, ()),
                     "timed_out": False,
                 }
 
@@ -121,21 +153,39 @@ def run_writer():
         stored=0,
         provenance=None,
         samples=None,
+        probes=None,
+        ahead=False,
+        sampled=0,
+        cut_off=None,
         **settings,
     ):
-        """Write one run and return its folder. `samples` is a remark to put in their texts."""
+        """Write one run and return its folder. `samples` is a remark to put in their texts.
+
+        `flags` may be fractions. `probes` has the keywords of `probe_entry` by name, and `cut_off`
+        the items of each level whose last output was cut off. With `checkpoints`, the run was
+        trained elsewhere.
+        """
         order = levels or list(flags or sizes)
         flags = flags or draw(f"{name}{options}", seed, order, forgetting, sizes)
-        flags = {level: np.array(flags[level], bool) for level in order}
+        flags = {level: np.array(flags[level], float) for level in order}
         plugins = [plugin_entry(name, options or {})]
         plugins += [plugin_entry(observer, {}, observer=True)] if observer else []
         settings["seed"] = seed
         record = build_record(plugins, flags, seconds, stored, provenance or {}, settings)
+        record["cost"]["tokens"]["sampled"] = sampled
+        record["probes"] = {name: probe_entry(**probe) for name, probe in (probes or {}).items()}
+        if ahead:
+            record["trained_ahead"] = True
+            record["metrics"] |= dict.fromkeys(("AP", "Forget", "BWT", "FWT"))
+        if cut_off:
+            mark_cut_off(record, cut_off)
+        if "checkpoints" in settings:
+            forget_training(record)
         folder = Path(under) / f"{next(numbers):04}"
         folder.mkdir(parents=True)
         (folder / "result.json").write_text(json.dumps(record))
         if samples is not None:
-            lines = (json.dumps(sample) + "\n" for sample in build_samples(flags, samples))
+            lines = (json.dumps(sample) + "\n" for sample in build_samples(flags, samples, cut_off))
             (folder / "samples.jsonl").write_text("".join(lines))
         return folder
 

@@ -112,3 +112,14 @@ def test_a_folder_without_boards_passes_and_says_so(cli):
     assert result.code == 0
     assert "no boards" in result.out
     assert cli("verify", "leaderbored").code == 2
+
+
+def test_format_1s_layout_stays_valid_only_while_it_is_true(cli, repository):
+    board = Path(shutil.copytree(repository / "leaderboards/math-levels-smollm2", "board"))
+    stored = (board / "table.md").read_text(encoding="utf-8")
+    assert cli("verify", board).code == 0
+    (board / "table.md").write_text(stored.replace("±0.424", "±0.124"), encoding="utf-8")
+    assert "stale" in cli("verify", board).err
+    assert cli("submit", "--board", board.resolve()).code == 0
+    assert (board / "table.md").read_text(encoding="utf-8") != stored
+    assert cli("verify", board).code == 0

@@ -14,7 +14,7 @@ from clbench.core.errors import InputError
 if TYPE_CHECKING:
     from clbench.reporting.analysis.groups import Group
 
-_KINDS = ("levels", "easy-hard", "matrix", "forget", "cost", "sensitivity")
+_KINDS = ("levels", "easy-hard", "matrix", "forget", "probes", "cost", "sensitivity")
 _FORMATS = ("png", "svg", "pdf")
 
 
@@ -114,13 +114,14 @@ def _draw(
 ) -> Iterator[tuple[str, bytes]]:
     from clbench.reporting.analysis.groups import slug
     from clbench.reporting.render import canvas
-    from clbench.reporting.render.figures import MOST_ROWS, Figures, painters
+    from clbench.reporting.render.figures import Figures, painters
+    from clbench.reporting.render.lineup import MOST_ROWS
     from clbench.reporting.render.sensitivity import swept_options
 
     if not group.rows:
         missed.append(f"{group.title}: every run diverged")
         return
-    wanted = {k: paint for k, paint in painters(group, easy).items() if k in (kinds or _KINDS)}
+    wanted = painters(group, kinds, easy)
     if wanted and len(group.rows) > MOST_ROWS:
         say(f"Drawing {MOST_ROWS} of {len(group.rows)} rows; choose others with --method.")
     if "sensitivity" in (kinds or _KINDS):

@@ -133,7 +133,7 @@ def find_cases(run: Run, other: Run | None, limit: int | None, level: str | None
             for (name, index), samples in list(ours.items())[:limit]
         ],
         unanswered=sum(last["truncated"] or last["answer"] is None for *_, last in ours.values()),
-        part_marks=any(run.correct[name].dtype != bool for name in names),
+        part_marks=run.part_marks,
         trained_ahead=run.trained_ahead,
     )
 

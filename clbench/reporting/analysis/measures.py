@@ -29,6 +29,10 @@ class Measure:
         return self.probe is not None and self.share is None
 
     @property
+    def better(self) -> str:
+        return "higher" if self.higher_is_better else "lower"
+
+    @property
     def heading(self) -> str:
         return f"\N{GREEK CAPITAL LETTER DELTA} {self.name}" if self.is_change else self.name
 
@@ -44,15 +48,15 @@ class Measure:
 
 
 FP = Measure("FP", True, "mean over levels, at the end")
-AP = Measure("AP", True, "mean over levels, each just after its training")
+AP = Measure("AP", True, "mean over levels, each after its turn")
 FORGET = Measure("Forget", False, "(AP - FP) / AP", (-math.inf, 1.0))
 ACC = Measure("ACC", True, "over all items, at the end")
-DROP = Measure("Drop", False, "mean fall from each level's best stage to its last")
+DROP = Measure("Drop", False, "mean fall from each level's best stage")
 USUAL = (FP, AP, FORGET, ACC)
 ITEM_CHANGES = (
-    Measure("Lost", False, "share of items right before training and wrong at the end"),
-    Measure("Gained", True, "share of items wrong before training and right at the end"),
-    Measure("Lost_unanswered", False, "part of Lost that was cut off or gave no answer"),
+    Measure("Lost", False, "share of items that training made wrong"),
+    Measure("Gained", True, "share of items that training made right"),
+    Measure("Lost_unanswered", False, "part of Lost cut off or with no answer"),
 )
 METRICS = (
     *USUAL,

@@ -26,7 +26,7 @@ class MeanCost:
     """Those that the model wrote for the plugins, which `tokens` leaves out."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Standing:
     row: MethodRow
     cost: MeanCost | None

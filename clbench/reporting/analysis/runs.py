@@ -119,6 +119,11 @@ class Run:
         """It then has no "just after level j"."""
         return self.config["joint"] or self.trained_ahead
 
+    @property
+    def part_marks(self) -> bool:
+        """Whether any score is a fraction."""
+        return any(level.dtype != np.bool_ for level in self.correct.values())
+
     def best_stage(self, level: str) -> int:
         """The trained stage with the level's highest accuracy; the earliest of equals."""
         return 1 + int(self.correct[level][1:].mean(axis=1).argmax())

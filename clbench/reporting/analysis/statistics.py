@@ -109,6 +109,9 @@ class Estimate:
         return max(math.sqrt(squared), unseen)
 
 
+EXACTLY_ZERO = Estimate(0.0, (), Noise(0.0, math.inf), math.inf)
+
+
 def estimate(scores: Scores) -> Estimate:
     """The mean over runs."""
     return _contrast([(1, scores)])

@@ -4,13 +4,15 @@ import io
 import math
 import textwrap
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 import matplotlib
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.legend import Legend
 from matplotlib.lines import Line2D
 
 from clbench.reporting.render.escaping import visible
@@ -24,8 +26,9 @@ _COLOURS = (
     *("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9"),
     *("#332288", "#882255", "#999933", "#8c564b", "#44aa99"),
 )
-_MARKERS = "s^DvPX<>ph"
+_MARKERS = "s^DvPX<>ph*"
 _PANEL_INCHES = (3.3, 2.8)
+_LOW_PANEL_INCHES = 2.1
 _CHARACTERS_PER_INCH = 13
 _UNDATED: dict[str, dict[str, Any]] = {"svg": {"Date": None}, "pdf": {"CreationDate": None}}
 
@@ -63,9 +66,29 @@ def panels(title: str, count: int, columns: int = 3, scale: float = 1) -> tuple[
     columns = min(count, columns)
     rows = math.ceil(count / columns)
     width, height = columns * _PANEL_INCHES[0] * scale, rows * _PANEL_INCHES[1] * scale
-    figure = Figure((width, height + 0.4), layout="constrained")
-    figure.suptitle(wrapped(title, int(width * 11)), fontsize=10.5, fontweight="bold")
+    figure = _figure(title, width, height)
     return figure, [figure.add_subplot(rows, columns, number + 1) for number in range(count)]
+
+
+def columns(
+    title: str, rows: int, legends: Sequence[Sequence[tuple[str, Style]]]
+) -> tuple[Figure, list[list[Axes]]]:
+    """A column of panels under each legend. Returns the panels row by row."""
+    labels = [[wrapped(label, 34) for label, _ in entries] for entries in legends]
+    head = 0.19 * max(sum(label.count("\n") + 1 for label in own) for own in labels)
+    figure = _figure(title, len(legends) * _PANEL_INCHES[0], head + rows * _LOW_PANEL_INCHES)
+    ratios = [head, *[_LOW_PANEL_INCHES - 0.65] * rows]  # Less their titles and ticks.
+    heads, *grid = figure.subplots(rows + 1, len(legends), squeeze=False, height_ratios=ratios)
+    for panel, entries, own in zip(heads, legends, labels, strict=True):
+        panel.set_axis_off()
+        _fill(partial(panel.legend, loc="upper left", borderaxespad=0), entries, own)
+    return figure, list(map(list, grid))
+
+
+def same_heights(panels: Sequence[Axes]) -> None:
+    lows, highs = zip(*(panel.get_ylim() for panel in panels), strict=True)
+    for panel in panels:
+        panel.set_ylim(min(lows), max(highs))
 
 
 def legend(figure: Figure, entries: Sequence[tuple[str, Style]]) -> None:
@@ -73,12 +96,7 @@ def legend(figure: Figure, entries: Sequence[tuple[str, Style]]) -> None:
     room = int(figure.get_figwidth() * _CHARACTERS_PER_INCH)
     labels = [wrapped(label, room - 8) for label, _ in entries]
     columns = max(1, min(len(labels), room // (max(map(len, labels)) + 8)))
-    handles = [Line2D([], [], **look) for _, look in entries]
-    box = figure.legend(
-        handles, [" "] * len(labels), loc="outside lower center", ncols=columns, frameon=False
-    )
-    for text, label in zip(box.get_texts(), labels, strict=True):
-        text.set_text(label)  # Older matplotlib drops a label that starts with an underscore.
+    _fill(partial(figure.legend, loc="outside lower center", ncols=columns), entries, labels)
     lines = math.ceil(sum(label.count("\n") + 1 for label in labels) / columns)
     figure.set_figheight(figure.get_figheight() + 0.2 * lines + 0.1)
 
@@ -92,3 +110,17 @@ def encode(figure: Figure, file_format: str) -> bytes:
     buffer = io.BytesIO()
     figure.savefig(buffer, format=file_format, dpi=160, metadata=_UNDATED.get(file_format))
     return buffer.getvalue()
+
+
+def _figure(title: str, width: float, height: float) -> Figure:
+    figure = Figure((width, height + 0.4), layout="constrained")
+    figure.suptitle(wrapped(title, int(width * 11)), fontsize=10.5, fontweight="bold")
+    return figure
+
+
+def _fill(
+    make: Callable[..., Legend], entries: Sequence[tuple[str, Style]], labels: Sequence[str]
+) -> None:
+    box = make([Line2D([], [], **look) for _, look in entries], [" "] * len(labels), frameon=False)
+    for text, label in zip(box.get_texts(), labels, strict=True):
+        text.set_text(label)  # Older matplotlib drops a label that starts with an underscore.

@@ -82,8 +82,7 @@ def _notes(same: Sequence[Comparison], tests: int) -> list[str]:
     elif DROP in measures and not {AP, FP, ACC}.intersection(measures):
         notes.append("A model that learns nothing also drops nothing: compare FP as well.")
     notes += [
-        f"{measure.heading} is the {measure.meaning}; "
-        f"{'higher' if measure.higher_is_better else 'lower'} is better."
+        f"{measure.heading} is the {measure.meaning}; {measure.better} is better."
         for measure in measures
         if measure.probe
     ]

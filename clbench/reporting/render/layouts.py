@@ -30,9 +30,7 @@ _NO_TIME = "Time is missing: there is no vanilla run on the same hardware."
 _Columns = list[tuple[Column, list[Cell]]]
 
 
-def leaderboard(
-    group: Group, metrics: Sequence[str] = (), digits: int = DIGITS, *, costs: bool = True
-) -> Table:
+def leaderboard(group: Group, metrics: Sequence[str] = (), digits: int = DIGITS) -> Table:
     entries = standings(group, FEWEST_SEEDS)
     measures = chosen_measures(group.runs, metrics)
     rows = [entry.row for entry in entries]
@@ -43,13 +41,23 @@ def leaderboard(
     columns += [(Column("Method", numeric=False), names), *_rates(rows)]
     columns.append((Column("Seeds"), list(map(seeds_cell, rows))))
     columns += [(Column(m.heading), measure_column(entries, m, digits)) for m in measures]
-    spent, remarks = _costs(entries) if costs else ([], [])
+    spent, remarks = _costs(entries)
     headings, cells = zip(*columns, *spent, strict=True)
     lines = list(zip(*cells, strict=True))
     rivals = sum(entry.contends for entry in entries)
     told = [notes.budget(group.protocol), *notes.legend(entries), *notes.meanings(group, measures)]
     told += [*remarks, *notes.caveats(entries), *group.notes]
     return Table(group.title, headings, [s for s in (lines[:rivals], lines[rivals:]) if s], told)
+
+
+def details(group: Group, title: str, measures: Sequence[Measure]) -> Table:
+    """More columns for the rows of a leaderboard."""
+    entries = [e for e in standings(group) if any(map(e.row.estimate, measures))]
+    columns = [Column("Method", numeric=False), *(Column(m.share or m.heading) for m in measures)]
+    names = [Cell(entry.row.name, mark=marks(entry.row)) for entry in entries]
+    cells = [measure_column(entries, measure, DIGITS) for measure in measures]
+    told = [note for measure in measures for note in notes.gaps(group.rows, measure)]
+    return Table(title, columns, [list(zip(names, *cells, strict=True))], told)
 
 
 def paper(groups: Sequence[Group], metrics: Sequence[str] = (), digits: int = DIGITS) -> Table:

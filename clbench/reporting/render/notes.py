@@ -38,17 +38,16 @@ def mark_notes(rows: Iterable[MethodRow]) -> list[str]:
 def meanings(group: Group, measures: Sequence[Measure]) -> Iterator[str]:
     """Of the columns that are not the usual four, and why a row has a gap in one."""
     for measure in (measure for measure in measures if measure not in USUAL):
-        better = "higher" if measure.higher_is_better else "lower"
         probes = [run.probes[measure.probe] for run in group.runs if measure.probe in run.probes]
         if measure.probe and not probes:
             continue
         meaning = measure.meaning
         if measure.is_change:
             meaning += f"'s {median(probe.values[0] for probe in probes):.4g}"
-        yield f"{measure.heading} is the {meaning}; {better} is better."
+        yield f"{measure.heading} is the {meaning}; {measure.better} is better."
         if probes and probes[0].items.shape[1] == 1:
             yield f"{measure.name} has one item, so its interval covers only the seeds."
-        yield from _gaps(group.rows, measure)
+        yield from gaps(group.rows, measure)
     names = [m.probe.name for m in measures if m.probe and m.is_change]
     for name in sorted({name for name in names if names.count(name) > 1}):
         yield f"The probes named {name} differ in data, options or version, and are kept apart."
@@ -68,7 +67,7 @@ def caveats(entries: Sequence[Standing]) -> Iterator[str]:
         yield f"These have warnings in their records: {'; '.join(warned)}."
 
 
-def _gaps(rows: Sequence[MethodRow], measure: Measure) -> Iterator[str]:
+def gaps(rows: Sequence[MethodRow], measure: Measure) -> Iterator[str]:
     reasons: dict[str, list[str]] = {}
     for row in (row for row in rows if row.estimate(measure) is None):
         having = sum(measure.probe in run.probes for run in row.runs)

@@ -11,21 +11,25 @@ import jinja2
 from clbench.core.errors import InputError
 from clbench.core.values import value_text
 from clbench.reporting.analysis.cases import Cases, find_cases
-from clbench.reporting.analysis.groups import Group, MethodRow
+from clbench.reporting.analysis.groups import Group, MethodRow, gather
+from clbench.reporting.analysis.measures import ITEM_CHANGES, probe_shares
 from clbench.reporting.analysis.methods import SOURCE
 from clbench.reporting.analysis.ranking import standings
 from clbench.reporting.render import canvas
 from clbench.reporting.render.escaping import visible
-from clbench.reporting.render.figures import MOST_ROWS, Figures, painters
-from clbench.reporting.render.layouts import leaderboard
+from clbench.reporting.render.figures import Figures, painters
+from clbench.reporting.render.layouts import details, leaderboard
+from clbench.reporting.render.lineup import MOST_ROWS
 from clbench.reporting.render.sensitivity import swept_options
+from clbench.reporting.render.tables import Table
 
 _CAPTIONS = {
     "levels": "Accuracy on each level as training goes on. A fall after its turn is forgetting.",
     "easy-hard": "The mean accuracy on the earlier and the later levels, and on all items.",
     "matrix": "Accuracy on every level (across) after every stage (down), as a mean over seeds.",
     "forget": "Up and to the left is better. Bars are 95% intervals.",
-    "cost": "What each method's accuracy costs in time and in memory. Bars are 95% intervals.",
+    "probes": "What training does to things that it never trains on, with 95% intervals.",
+    "cost": "What each method's accuracy costs, where that is known. Bars are 95% intervals.",
 }
 
 
@@ -50,12 +54,22 @@ def _section(group: Group, cases: int) -> dict[str, Any]:
     protocol = {key: value for key, value in group.protocol.items() if key != "test_items"}
     return {
         "table": leaderboard(group),
+        "changes": _item_changes(group) if group.rows else [],
         "figures": _figures(group) if group.rows else [],
         "hidden_rows": max(len(group.rows) - MOST_ROWS, 0),
         "protocol": {key: value_text(value) for key, value in protocol.items()},
         "methods": [_settings(row) for row in ordered],
         "cases": _cases(ordered, cases) if cases else None,
     }
+
+
+def _item_changes(group: Group) -> list[Table]:
+    """A table for the levels, and one for each probe whose items score from 0 to 1."""
+    probes = gather(probe_shares(group.runs), lambda measure: measure.probe)
+    tables = [details(group, "On the levels", ITEM_CHANGES)]
+    return tables + [
+        details(group, f"On {same[0].name.rpartition(':')[0]}", same) for same in probes
+    ]
 
 
 def _figures(group: Group) -> list[dict[str, Any]]:
@@ -82,12 +96,17 @@ def _settings(row: MethodRow) -> dict[str, Any]:
         for name, value in method.options(index).items()
     }
     values |= {name: value for name, value in method.settings.items() if name != SOURCE.name}
+    if row.outside:
+        values |= {f"checkpoints of seed {r.seed}": r.config["checkpoints"] for r in row.runs}
+    for run in row.runs:
+        probes = run.record.get("probes", {}).items()
+        values |= {f"probe {name}": p.get("spec", p["fingerprint"]) for name, p in probes}
     values["seeds"] = ", ".join(map(str, row.seeds))
     for part in ("versions", "hardware"):
         seen = [dict(run.record["provenance"])[part] for run in row.runs]
         values[part] = "; ".join(sorted(set(map(_pairs, seen))))
     return {
-        "label": row.label,
+        "label": row.name,
         "settings": {name: value_text(value) for name, value in values.items()},
         "warnings": list(
             dict.fromkeys(text for run in row.runs for text in run.record["warnings"])
@@ -105,7 +124,7 @@ def _cases(ordered: Sequence[MethodRow], limit: int) -> Cases | None:
     sampled = [(row, run) for row in rows for run in row.runs if run.samples_file]
     if not sampled:
         return None
-    plain = (pair for pair in sampled if pair[0].method and not pair[0].method.plugins)
+    plain = (pair for pair in sampled if pair[0].method and pair[0].method.is_vanilla)
     row, run = next(plain, sampled[-1])
     others = [other for own, other in sampled if own is not row]
     same_seed = [other for other in others if other.seed == run.seed]

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import rich.box
@@ -60,17 +60,20 @@ class Table:
 
 
 def to_rich(table: Table, width: int) -> rich.console.Group:
-    """In a narrow terminal margins go under their values, so that no figure is cut."""
-    measure = rich.console.Console(width=10**6).measure
-    grid = _rich_grid(table, " ")
-    if measure(grid).maximum > width:
-        grid = _rich_grid(table, "\n")
-        needed = measure(grid).maximum
+    """In a narrow terminal margins go under their values, so that no figure is cut.
+
+    Columns that still do not fit go into further grids, which repeat the names.
+    """
+    grids = [_rich_grid(table, " ")]
+    if _width(grids[0]) > width:
         names = max(Text(row[index].text).cell_len for row in table.rows for index in _names(table))
-        grid.width = min(needed, max(width, needed - names + _NARROWEST_NAME))
+        spare = max(names - _NARROWEST_NAME, 0)
+        grids = [_rich_grid(part, "\n") for part in _parts(table, width + spare)]
+        for grid in grids:
+            grid.width = min(_width(grid), max(width, _width(grid) - spare))
     return rich.console.Group(
         Text(escaping.visible(table.title), "bold"),
-        grid,
+        *grids,
         *(Text(escaping.visible(note), "dim") for note in table.notes),
     )
 
@@ -118,6 +121,24 @@ def _names(table: Table) -> list[int]:
     return [index for index, column in enumerate(table.columns) if not column.numeric]
 
 
+def _width(grid: rich.table.Table) -> int:
+    return rich.console.Console(width=10**6).measure(grid).maximum
+
+
+def _parts(table: Table, width: int) -> list[Table]:
+    def part(indices: list[int]) -> Table:
+        sections = [[[row[i] for i in indices] for row in section] for section in table.sections]
+        return replace(table, columns=[table.columns[i] for i in indices], sections=sections)
+
+    name = _names(table)[0]
+    parts = [list(range(name + 2))]
+    for index in range(name + 2, len(table.columns)):
+        if _width(_rich_grid(part([*parts[-1], index]), "\n")) > width:
+            parts.append([name])
+        parts[-1].append(index)
+    return list(map(part, parts))
+
+
 def _rich_grid(table: Table, gap: str) -> rich.table.Table:
     grid = rich.table.Table(box=rich.box.HORIZONTALS, pad_edge=False, collapse_padding=True)
     for index, column in enumerate(table.columns):
@@ -131,7 +152,7 @@ def _rich_grid(table: Table, gap: str) -> rich.table.Table:
             texts = [
                 Text.assemble(
                     (escaping.visible(cell.text), styles[cell.emphasis]),
-                    (cell.small_print and f"{gap}{cell.small_print}", "dim"),
+                    (cell.small_print and f" {cell.small_print}".replace(" ", gap), "dim"),
                     f" {cell.mark}" if cell.mark else "",
                 )
                 for cell in row

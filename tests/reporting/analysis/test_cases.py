@@ -34,3 +34,28 @@ def test_bad_input(cli, write_run):
     samples = run / "samples.jsonl"
     samples.write_text("".join(samples.read_text().splitlines(keepends=True)[:-1]))
     assert "17 of 18 samples" in cli("cases", run).err
+
+
+def test_with_part_marks_a_problem_is_lost_if_its_score_fell(cli, write_run):
+    ours = {"a": [[0, 0, 0, 0], [0.5, 1, 0.4, 0], [0.3, 0.25, 0.9, 0]], "b": FORGETS["b"]}
+    theirs = {"a": [[0] * 4, [0] * 4, [0.4, 0.9, 0, 0]], "b": FORGETS["b"]}
+    run = write_run(flags=ours, samples="", cut_off={"a": [0, 3]})
+    found = json.loads(cli("cases", run, write_run("ewc", flags=theirs, samples=""), "--json").out)
+    assert [found[key] for key in ("learned", "lost", "kept_by_other", "unanswered")] == [
+        4,
+        2,
+        0,
+        1,
+    ]
+    assert [[a["score"] for a in case["answers"]] for case in found["cases"]] == [
+        [1, 0.25],
+        [0.5, 0.3],
+    ]
+    assert "Scored 0.25 at the end" in cli("cases", run).out
+
+
+def test_a_run_that_trained_ahead_loses_from_each_levels_best_stage(cli, write_run):
+    flags = {"a": [[0, 0]] * 3, "b": [[0, 0], [1, 1], [0, 1]]}
+    run = write_run("mix", flags=flags, ahead=True, samples="", label="Mix")
+    assert [case["id"] for case in json.loads(cli("cases", run, "--json").out)["cases"]] == ["b-0"]
+    assert "Mix (seed 0) solved 2 problems at their level's best stage" in cli("cases", run).out

@@ -16,6 +16,8 @@ def labels(lines):
         {"provenance": {"test_fingerprints": ["x", "y", "z"]}},
         {"prompt": "Solve {problem}"},
         {"scoring": "exact"},
+        {"system": "Be brief."},
+        {"tasks": {"sums": {"max_new_tokens": 4}}},
         {"split": "dev"},
         {"epochs": 2},
         {"batch_size": 16},
@@ -90,3 +92,11 @@ def test_library_versions_split_no_table(as_json, write_run, edit):
         )
         edit(old, lambda record: record.update(format=1))
     assert [line["seeds"] for line in as_json("table", "runs")] == [3, 0]
+
+
+def test_records_from_before_system_prompts_keep_their_protocol(as_json, write_run, edit):
+    edit(write_run(), lambda record: record["config"].pop("system"))
+    write_run(seed=1, system=None)
+    line, _ = as_json("table", "runs")
+    assert line["seeds"] == 2
+    assert not {"system", "tasks"} & {*line["protocol"], *line["settings"]}

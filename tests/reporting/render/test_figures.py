@@ -84,3 +84,30 @@ def test_bad_input(cli, write_run, arguments, cause):
     result = cli("plot", "runs", *arguments)
     assert result.code == 2
     assert cause in result.err
+
+
+def test_many_rows_are_spread_over_panels_of_one_scale(write_run):
+    for name in ("vanilla", *"abcdefgh"):
+        write_run(name)
+    figure = figures_of("runs")[0].levels()
+    heads, first_level = figure.axes[:2], figure.axes[2:4]
+    names = [[text.get_text() for text in head.get_legend().get_texts()] for head in heads]
+    assert [own[0] for own in names] == ["vanilla"] * 2
+    assert sorted(names[0][1:] + names[1][1:]) == list("abcdefgh")
+    assert [len(panel.lines) for panel in first_level] == [5, 5]
+    assert first_level[0].get_ylim() == first_level[1].get_ylim()
+
+
+def test_rows_without_forget_or_cost_are_drawn_where_they_can_be(as_json, write_run, hostile):
+    write_run("mix", ahead=True, sampled=5000)
+    write_run(label=f"_{hostile}"[:20], checkpoints=["a"] * 3)
+    figures = Figures(group_runs(load_runs([Path("runs")])[0])[0])
+    (mix,) = [line for line in as_json("table", "runs") if line["trained_ahead"]]
+    forget, drop = figures.forget().axes
+    assert [[mix["Drop"], mix["ACC"]]] in [line.get_xydata().tolist() for line in drop.lines]
+    assert len(forget.lines) == len(drop.lines) - 1
+    names = {text.get_text() for text in figures.forget().legends[0].get_texts()}
+    assert names == {"mix (trains ahead)", f"_{hostile[:19]} (trained elsewhere)", "untrained"}
+    _, stored, sampled = figures.cost().axes
+    assert [line.get_xydata().tolist() for line in sampled.lines[:-1]] == [[[5, mix["ACC"]]]]
+    assert min(stored.get_xticks()) == 0

@@ -13,7 +13,7 @@ DRIVER = """<pre id="seen"></pre>
 <script>
 function look(frame) {
   const page = frame.contentDocument;
-  const names = () => [...page.querySelectorAll("tbody:first-of-type .name span")]
+  const names = () => [...page.querySelector("tbody").querySelectorAll(".name span")]
     .map((cell) => cell.textContent);
   const sorted = (heading) => {
     [...page.querySelectorAll("th button")].find((b) => b.textContent === heading).click();

@@ -99,6 +99,7 @@ def test_no_figure_is_cut_in_a_narrow_terminal(as_json, study, width):
     console = Console(width=width, file=io.StringIO())
     console.print(to_rich(leaderboard(group), width), crop=False)
     words = console.file.getvalue().split()
+    assert max(map(len, console.file.getvalue().splitlines())) <= width
     for line in as_json("table", study):
         assert f"{line['ACC']:.3f}" in words
         assert f"±{line['ACC'] - line['ACC_low']:.3f}" in words
@@ -121,8 +122,11 @@ def test_names_stay_text_in_markdown_csv_and_the_terminal(cli, write_run, hostil
 def test_the_latex_compiles(cli, write_run, hostile, packages):
     ascii_signs = "".join(map(chr, range(33, 127))).replace(" ", "")
     for seed in range(2):
+        shared = {"seed": seed, "bench": hostile, "model": "[50%_&#]", "forgetting": -1}
+        shared["probes"] = {hostile: {"items": [[1, 2], [1, 2], [1, 2], [0, seed]]}}
         for name in ("vanilla", hostile, f"[{ascii_signs}", "*star"):
-            write_run(name, seed=seed, bench=hostile, model="[50%_&#]", forgetting=-1)
+            write_run(name, **shared, ahead=name == "*star")
+        write_run(**shared, label=f"\u03bb {ascii_signs}", checkpoints=[str(seed)] * 3)
     commands = (["table"], ["table", "--layout", "paper"], ["compare"])
     body = "".join(cli(*command, "runs", "--format", "latex").out for command in commands)
     assert body.count(r"\toprule") == 3
@@ -143,3 +147,48 @@ def test_reporting_does_not_import_torch(study):
         "sys.exit('torch' in sys.modules)"
     )
     assert subprocess.run([sys.executable, "-c", script], check=False).returncode == 0
+
+
+def test_a_row_that_trains_ahead_is_ranked_and_marked_and_has_drop(cli, as_json, write_run):
+    for seed in range(3):
+        write_run(seed=seed)
+    assert "Drop" not in cli("table", "runs").out
+    for seed in range(3):
+        write_run("mix", seed=seed, forgetting=0.2, ahead=True, sampled=1000 * seed)
+    mix, vanilla, _ = as_json("table", "runs")
+    assert (mix["rank"], mix["trained_ahead"], mix["AP"], mix["Forget"]) == (1, True, None, None)
+    assert (mix["sampled_tokens"], mix["tokens"], vanilla["sampled_tokens"]) == (1000, 1000, 0)
+    out = cli("table", "runs", "--format", "markdown").out
+    header, _, first, *_ = markdown_rows(out)
+    cells = dict(zip(header, first, strict=True))
+    assert (cells["Method"], cells["AP"], cells["Sampled"]) == ("mix †‡", "-", "1,000")
+    assert cells["Drop"].startswith(f"**{mix['Drop']:.3f}** ±")
+    assert "AP of 0" not in out
+    assert "every run has Drop" in cli("compare", "runs", "--metric", "Forget").err
+    assert as_json("compare", "runs", "--metric", "Drop")[0]["verdict"] == "better"
+
+
+def test_below_three_seeds_a_row_has_its_values_and_no_rank(cli, write_run):
+    for seed, kept in enumerate((10, 8)):
+        final = [1] * kept + [0] * (10 - kept)
+        write_run("ewc", seed=seed, flags={"a": [[0] * 10, final]})
+    for seed in range(3):
+        write_run(seed=seed, flags={"a": [[0] * 10, [1, 0] * 5]})
+    header, _, *rows = markdown_rows(cli("table", "runs", "--format", "markdown").out)
+    ewc, vanilla, _ = (dict(zip(header, row, strict=True)) for row in rows)
+    assert (ewc["Rank"], ewc["Method"], ewc["ACC"]) == ("", "ewc", "**0.900** (1.000, 0.800)")
+    assert (vanilla["Rank"], vanilla["Method"]) == ("1", "vanilla †")
+
+
+def test_rates_have_a_column_and_defaults_no_place(cli, write_run):
+    write_run(lr=0.1)
+    write_run(lr=0.2, lora_rank=8)
+    write_run("ewc", lr=0.1)
+    write_run("ewc", lr=0.3)
+    _, _, *rows, _ = markdown_rows(cli("table", "runs", "--format", "markdown").out)
+    assert sorted(row[:2] for row in rows) == [
+        ["ewc lr=0.1", "0.1"],
+        ["ewc lr=0.3", "0.3"],
+        ["vanilla", "0.1"],
+        [r"vanilla lora\_rank=8", "0.2"],
+    ]
