@@ -139,5 +139,6 @@ class MathLevels:
                 source="math-levels, for tiny",
                 settings={"max_new_tokens": 48},
                 plugins={name: {"hvp_batch": 4} for name in ("ivewc", "replay")},
+                settings_with={"grpo": {"lr": 1e-4}},
             )
         return Defaults(source="the benchmark math-levels", settings={"prompt": PROMPT})

@@ -194,6 +194,8 @@ class Defaults:
     settings: Mapping[str, Any] = field(default_factory=dict)
     plugins: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
     """Options, by plugin name."""
+    settings_with: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
+    """By plugin name: what replaces `settings` in a run that has the plugin."""
 
 
 def content_digest(examples: Iterable[Example]) -> str:

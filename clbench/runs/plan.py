@@ -3,9 +3,10 @@
 import os
 import re
 import weakref
+from collections import ChainMap
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from itertools import takewhile
 from pathlib import Path
 from typing import Any
@@ -78,11 +79,9 @@ def make_plan(
     specs = [] if checkpoints else _as_list(given.pop("plugin", None))
     bench, probes = given.pop("bench", DEFAULT_BENCH), probe_specs(given.pop("probe", None))
     chosen, operation = convert_settings(given)
-    for spec in specs:  # A mistake here should not have to wait for the data to load.
-        if isinstance(spec, str | Mapping):
-            Plugin(registry.build("plugin", spec))
+    names = list(map(_checked_name, specs))  # A mistake should not wait for the data to load.
     source, benchmark = load(bench, chosen.get("data"))
-    layers = _default_layers(source, benchmark, chosen.get("model", TINY))
+    layers = _default_layers(source, benchmark, chosen.get("model", TINY), names)
     values: dict[str, Any] = {}
     origins: dict[str, str] = {}
     for layer in layers:
@@ -173,8 +172,14 @@ def _as_list(plugin: object) -> list[Any]:
     return specs or [DEFAULT_PLUGIN]
 
 
+def _checked_name(spec: object) -> str:
+    if isinstance(spec, str | Mapping):
+        return Plugin(registry.build("plugin", spec)).name
+    return registry.name_of("plugin", spec if isinstance(spec, type) else type(spec))
+
+
 def _default_layers(
-    source: registry.Component, benchmark: Curriculum, model: str
+    source: registry.Component, benchmark: Curriculum, model: str, plugins: Sequence[str]
 ) -> list[Defaults]:
     """Later layers win. Only the last can hold plugin options."""
     asking = {name: getattr(benchmark, name) for name in ("prompt", "max_new_tokens", "max_length")}
@@ -182,7 +187,10 @@ def _default_layers(
     if model == TINY:
         layers.append(Defaults(source=f"the model {TINY}", settings=TINY_DEFAULTS))
     recommended = getattr(source.instance, "defaults", lambda model: None)(model)
-    return [*layers, recommended] if recommended else layers
+    if recommended:
+        special = (recommended.settings_with.get(name, {}) for name in plugins)
+        layers.append(replace(recommended, settings=ChainMap(*special, recommended.settings)))
+    return layers
 
 
 def _checked(settings: Settings) -> Settings:
