@@ -13,7 +13,7 @@ from tabulate import tabulate
 
 from clbench import InputError
 from clbench.model import devices
-from perf import crowding, curvature, decoding, reporting, scaling, study, training
+from perf import crowding, curvature, decoding, reporting, rl, scaling, study, training
 from perf.timing import Comparison
 from perf.workload import Workload
 
@@ -22,6 +22,7 @@ CASES: dict[str, Callable[[Workload], Comparison]] = {
     "run": decoding.evaluate_run,
     "larger-run": lambda load: decoding.evaluate_run(load, train=24, test=16),
     "train": training.train,
+    "grpo": rl.grpo,
     "influence": curvature.influence,
     "fisher": curvature.fisher,
     "penalty": training.penalty,

@@ -4,13 +4,16 @@ Both moments are updated everywhere. In each matrix, the `share` of entries with
 absolute first moment take AdamW's step. Biases and norms take it whole.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from clbench import Learner, Settings, hookimpl, option
+from clbench import InputError, Learner, Settings, hookimpl, option
+
+from .upgd import UPGD
 
 
 @dataclass(kw_only=True)
@@ -20,6 +23,11 @@ class MoFO:
     share: float = option(0.15, "The share of each matrix that moves.", gt=0, le=1)
 
     version = 1
+
+    @hookimpl
+    def configure(self, plugins: Sequence[object]) -> None:
+        if any(isinstance(other, UPGD) for other in plugins):
+            raise InputError("it replaces AdamW, whose step upgd scales; drop one of the two")
 
     @hookimpl
     def make_optimizer(

@@ -5,12 +5,11 @@ s = sigmoid(u / ((1 - b^k) M))        M is the largest u anywhere, k the number 
 step <- 2 (1 - s) * Adam's step       s = 1/2 is plain AdamW
 """
 
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from torch import Tensor
 
-from clbench import Experience, InputError, Learner, Vector, hookimpl, option
+from clbench import Experience, Learner, Vector, hookimpl, option
 
 # Below this, M is not positive in fp32: no weight is useful, and none is protected.
 SMALLEST_UTILITY = 1e-30
@@ -31,15 +30,6 @@ class UPGD:
     version = 1
     buffers = 1
     buffers_between_levels = 0
-
-    @hookimpl
-    def configure(self, plugins: Sequence[object]) -> None:
-        for other in plugins:
-            if hasattr(other, "make_optimizer"):
-                raise InputError(
-                    f"it scales AdamW's step, and {type(other).__name__} replaces AdamW; "
-                    "drop one of the two"
-                )
 
     @hookimpl
     def after_backward(self, experience: Experience, learner: Learner) -> None:

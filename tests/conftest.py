@@ -1,5 +1,6 @@
 """Fixtures for all tests. Avalanche installs a package named `tests`, so helpers live here too."""
 
+import dataclasses
 import itertools
 import json
 import signal
@@ -136,6 +137,14 @@ def curriculum(examples):
     return clbench.Curriculum(levels=[level(name) for name in "abc"], max_new_tokens=3)
 
 
+@pytest.fixture(scope="session")
+def rewarding(curriculum):
+    """The small curriculum, with half of all outputs right, so that samples differ in reward."""
+    from clbench.plugin_checks.traced_runs import coin
+
+    return dataclasses.replace(curriculum, scoring=coin)
+
+
 @pytest.fixture
 def make_learner(tokenizer):
     import torch
@@ -222,10 +231,9 @@ class Spy:
     @clbench.hookimpl
     def after_backward(self, experience, learner):
         gradient = {name: g.clone() for name, g in learner.gradients.items()}
+        seen = {"weights": learner.snapshot(), "examples": learner.examples, "lr": learner.lr}
         level = experience.current_experience
-        self.updates.append(
-            SimpleNamespace(level=level, weights=learner.snapshot(), gradient=gradient)
-        )
+        self.updates.append(SimpleNamespace(level=level, gradient=gradient, **seen))
 
     @clbench.hookimpl
     def after_experience(self, learner):

@@ -304,6 +304,12 @@ class Learner:
     def _rows(self, examples: Sequence[Example]) -> list[TokenRow]:
         if not examples:
             raise ValueError("the learner was given no examples")
+        bare = (e.answer_only and not isinstance(e, Rollout) for e in examples)
+        if self._workspace.on_policy and all(bare):
+            self.warn(
+                "the data has no worked solutions, so it measures the loss of the bare answers, "
+                "which is not what the run trains on"
+            )
         return self._workspace.rows(examples)
 
     def _once_per_update(self, subject: str) -> None:

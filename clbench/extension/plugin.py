@@ -13,7 +13,7 @@ from clbench.core.errors import Diverged, HookError, InputError, RunError, unkno
 from clbench.core.options import options_of
 from clbench.core.record import RELEASED
 from clbench.extension.code_hash import Code, code_of, forgive_changes
-from clbench.extension.hooks import HOOK_NAMES, UPDATE_HOOKS, Hooks
+from clbench.extension.hooks import HOOK_NAMES, REPLACES, UPDATE_HOOKS, Hooks
 from clbench.extension.live_code import LiveCode
 from clbench.extension.registry import Component
 from clbench.extension.user_files import beside, file_of
@@ -109,7 +109,7 @@ class Plugin:
                 self._manager.parse_hookimpl_opts(self.instance, attribute) if is_method else None
             )
             if marks is None:
-                if attribute in HOOK_NAMES and is_method:
+                if attribute in HOOK_NAMES and is_method and not self._is_helper(attribute):
                     raise InputError(f"{self.name}.{attribute} is never called: add @hookimpl")
                 continue
             hook = marks.get("specname") or attribute
@@ -125,6 +125,10 @@ class Plugin:
             raise InputError(f"{self.name}.observe sees test results; set `observer = True`")
         return hooks
 
+    def _is_helper(self, name: str) -> bool:
+        """Plugins that are older than a hook may have given its name to a method of their own."""
+        return name in REPLACES and uses_attribute(type(self.instance), name)
+
     def _check_arguments(self, hook: str, method: Any) -> None:
         offered = list(inspect.signature(getattr(Hooks, hook)).parameters)[1:]
         for name, parameter in inspect.signature(method).parameters.items():
@@ -135,6 +139,17 @@ class Plugin:
                     f"{self.name}.{hook}: make {name!r} a plain argument; pluggy does not pass "
                     "one that has a default or is keyword-only"
                 )
+
+
+def uses_attribute(cls: type, name: str) -> bool:
+    """Whether the code of one of the class's methods names the attribute."""
+
+    def names(code: object) -> bool:
+        return inspect.iscode(code) and (name in code.co_names or any(map(names, code.co_consts)))
+
+    members = (member for base in cls.__mro__[:-1] for member in vars(base).values())
+    functions = (inspect.unwrap(getattr(member, "fget", member)) for member in members)
+    return any(names(getattr(function, "__code__", None)) for function in functions)
 
 
 @cache

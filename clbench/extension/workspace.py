@@ -38,6 +38,8 @@ class Workspace:
     """What the update in hand trains on."""
     optimizer_maker: str | None = None
     """The plugin whose optimizer is in use."""
+    on_policy: bool = False
+    """Whether the updates train on the model's own samples."""
     sample: Sample = field(init=False)
 
     def rows(self, examples: Sequence[Example]) -> list[TokenRow]:

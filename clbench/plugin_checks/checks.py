@@ -63,7 +63,7 @@ def _verdicts(component: registry.Component, subject: Subject) -> Iterator[Judge
         yield "failed", "\n".join(problems)
         return
     yield "passed", "hooks, declarations and options are valid"
-    exam = Examination(subject, observer=bool(getattr(component.instance, "observer", False)))
+    exam = Examination(subject, component.instance)
     first = exam.begin()
     if first.error and first.finite:
         yield "failed", first.error
@@ -87,24 +87,32 @@ def _verdicts(component: registry.Component, subject: Subject) -> Iterator[Judge
 
 
 class Examination:
-    def __init__(self, subject: Subject, *, observer: bool) -> None:
+    def __init__(self, subject: Subject, declared: object) -> None:
         self.subject = subject
-        self.observer = observer
-        self.acts = not observer and subject.name != DEFAULT_PLUGIN
+        self.observer = bool(getattr(declared, "observer", False))
+        self.acts = not self.observer and subject.name != DEFAULT_PLUGIN
+        partner = getattr(declared, "needs_plugin", None)
+        self.reference = partner or DEFAULT_PLUGIN
+        self.shared: dict[str, Any] = {"partner": partner} if partner else {}
+        """What all runs share. `settings` adds what the plugin needs to have an effect."""
         self.settings: dict[str, Any] = {}
         self.first = Trace()
 
     def begin(self) -> Trace:
         """Make the run that the others are compared with."""
-        if self._refusal({}) and not self._refusal(LORA):
-            self.settings = LORA
-        self.first, self.settings = self._run_until_effect(self.settings)
+        needs = LORA if self._refusal({}) and not self._refusal(LORA) else {}
+        trace = runs.run(self.subject, **self.shared | needs)
+        if trace.samples:
+            self.shared["open_ended"] = True
+            trace = runs.run(self.subject, **self.shared | needs)
+        self.first, self.settings = self._longer_if_no_effect(trace, self.shared | needs)
         return self.first
 
     def description(self) -> str:
         updates = sum("gradient" in place for place in self.first.points)
         adapters = ", under LoRA, which it needs" if "lora_rank" in self.settings else ""
-        return f"{updates} updates over 3 levels of {runs.EXAMPLES} examples{adapters}"
+        partner = f", with {self.reference}" if "partner" in self.shared else ""
+        return f"{updates} updates over 3 levels of {runs.EXAMPLES} examples{partner}{adapters}"
 
     def effect(self) -> Judgement:
         if self.subject.name == DEFAULT_PLUGIN:
@@ -116,15 +124,15 @@ class Examination:
                 f"count its runs as {DEFAULT_PLUGIN}'s. Remove the declaration or the change."
             )
         if self.observer:
-            return "passed", f"an observer: the weights equal {DEFAULT_PLUGIN}'s, bit for bit"
+            return "passed", f"an observer: the weights equal {self.reference}'s, bit for bit"
         if size > TOLERANCE:
             return (
                 "passed",
-                f"it differs from {DEFAULT_PLUGIN} by {size:.2g} of the weights' change",
+                f"it differs from {self.reference} by {size:.2g} of the weights' change",
             )
         self.acts = False
         return "failed", (
-            f"It has no effect: the weights end where {DEFAULT_PLUGIN}'s do, within rounding. "
+            f"It has no effect: the weights end where {self.reference}'s do, within rounding. "
             "Is a penalty always zero? An anchor must be a copy, from learner.snapshot(), and a "
             "loss term must not be detached. If the plugin acts rarely or weakly, check it with "
             "stronger options; if it only watches, declare `observer = True`."
@@ -155,10 +163,10 @@ class Examination:
             if not (difference := _difference(split, whole, TOLERANCE)):
                 return "passed", "micro-batches of 2 give the gradients of whole batches"
         return "failed", (
-            f"Runs with micro-batches of 2 and of 6 differ: {difference}. extra_loss is called "
-            "for each micro-batch, so it must be a mean over the batch's tokens, or not depend on "
-            "the batch: no sum, and no mean over examples. Count and draw in after_backward, "
-            "which is called once per update."
+            f"Runs with micro-batches of 2 and of 6 differ: {difference}. task_loss and extra_loss "
+            "are called for each micro-batch, so each must be a mean over the batch's tokens, or "
+            "not depend on the batch: no sum, and no mean over examples. Count, draw and weight in "
+            "prepare_examples or after_backward, which are called once per update."
         )
 
     def resume(self) -> Judgement:
@@ -173,7 +181,8 @@ class Examination:
             shared = ", ".join(sorted(self.first.shared_state))
             return "failed", (
                 "Its state is not saved. Checkpoints hold the attributes of self, or what "
-                "__getstate__ returns, and no globals, class attributes or closures. "
+                "__getstate__ returns, and an optimizer's state_dict, but no globals, class "
+                "attributes or closures. "
                 + (f"It changes {shared}. " if shared else "")
                 + f"A resumed run differs from a straight one: {difference}"
             )
@@ -186,7 +195,8 @@ class Examination:
             return "passed", "all of these runs use LoRA"
         if refusal := self._refusal(LORA):
             return "skipped", f"it refuses before the run: {refusal}"
-        trace, settings = self._run_until_effect(LORA)
+        settings = self.shared | LORA
+        trace, settings = self._longer_if_no_effect(runs.run(self.subject, **settings), settings)
         if not trace.finite:
             return (
                 "failed",
@@ -212,9 +222,10 @@ class Examination:
             )
         return "passed", "two ranks, stopped and resumed, give the gradients of one"
 
-    def _run_until_effect(self, settings: dict[str, Any]) -> tuple[Trace, dict[str, Any]]:
+    def _longer_if_no_effect(
+        self, trace: Trace, settings: dict[str, Any]
+    ) -> tuple[Trace, dict[str, Any]]:
         """Some methods act only now and then, so one that has not is given a longer run."""
-        trace = runs.run(self.subject, **settings)
         if self.acts and not trace.error and _effect_size(trace, settings) <= TOLERANCE:
             longer = runs.run(self.subject, **settings | LONGER)
             if longer.error or _effect_size(longer, settings | LONGER) > TOLERANCE:
@@ -225,7 +236,7 @@ class Examination:
         """What the plugin's `configure` has against these settings."""
         try:
             with self.subject.made() as plugin:
-                runs.plan(plugin, **settings)
+                runs.plan(plugin, **self.shared | settings)
         except (InputError, RunError) as error:
             return str(error) if isinstance(error, InputError) else None  # A run will report it.
         return None
@@ -243,8 +254,8 @@ def _subject(given: object, component: registry.Component) -> Subject:
 
 
 def _effect_size(trace: Trace, settings: dict[str, Any]) -> float:
-    """The distance between its last weights and vanilla's, over the distance that vanilla went."""
-    start, end = runs.vanilla_weights(**settings)
+    """How far its last weights are from the reference's, over the distance that those went."""
+    start, end = runs.reference_weights(**settings)
     return runs.distance(trace.points[runs.LAST], end) / runs.distance(start, end)
 
 

@@ -7,7 +7,7 @@ from difflib import get_close_matches
 from clbench.core.errors import InputError
 from clbench.core.options import REQUIRED, options_of
 from clbench.extension.hooks import HOOK_NAMES
-from clbench.extension.plugin import DECLARATIONS, Plugin
+from clbench.extension.plugin import DECLARATIONS, Plugin, uses_attribute
 from clbench.extension.registry import Component
 
 # One wrong letter in `observer` gives 0.875.
@@ -27,6 +27,8 @@ def _near_misses(component: Component) -> Iterator[str]:
     for name, member in inspect.getmembers_static(cls):
         is_hook = hasattr(member, "clbench_impl")
         if name.startswith("_") or name in known or name in options_of(cls) or is_hook:
+            continue
+        if inspect.isfunction(member) and uses_attribute(cls, name):
             continue
         meant = HOOK_NAMES if inspect.isfunction(member) else DECLARATIONS
         for nearest in get_close_matches(name, meant, n=1, cutoff=LIKENESS):

@@ -6,6 +6,7 @@ import os
 import sys
 import tempfile
 import traceback
+import zlib
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from dataclasses import dataclass, field, replace
@@ -40,10 +41,16 @@ STOPS = ("the weights before level 1", "the gradient at level 1, step 2")
 """One stop between levels, and one within a level."""
 
 
-def curriculum() -> Curriculum:
+def coin(gold: str, output: str) -> bool:
+    """Right for half of all outputs, so that the samples of a prompt differ in reward."""
+    return zlib.crc32(output.encode()) % 2 == 0
+
+
+def curriculum(*, open_ended: bool = False) -> Curriculum:
     """Sums, with another answer on each level, so that the levels' gradients come to conflict.
 
     Solutions differ in length, so that a mean over examples is not a mean over tokens.
+    `open_ended` asks in words that `tiny` has never seen, so that its samples differ.
     """
     levels = []
     for name, excess in (("right", 0), ("over", 13), ("under", -12)):
@@ -55,6 +62,8 @@ def curriculum() -> Curriculum:
             problem, id_ = f"What is {a} + {b}?", f"{name}-{index}"
             examples.append(Example(problem=problem, solution=solution, answer=str(answer), id=id_))
         levels.append(Level(name=name, train=examples[1:], test=examples[:1]))
+    if open_ended:
+        return Curriculum(levels=levels, scoring=coin, max_new_tokens=6, prompt="{problem} zq?!")
     return Curriculum(levels=levels, scoring="exact", max_new_tokens=1)
 
 
@@ -86,6 +95,8 @@ class Trace:
     """Weights and gradients in order of time, named as in "the gradient at level 1, step 2"."""
     error: str = ""
     finite: bool = True
+    samples: bool = False
+    """Whether a plugin had the model write."""
     warnings: list[str] = field(default_factory=list)
     shared_state: set[str] = field(default_factory=set)
     """The globals and class attributes that changed during the run."""
@@ -167,8 +178,11 @@ class Recorder:
                 raise _Stop
 
 
-def plan(plugin: object, **settings: Any) -> Plan:
-    request = {"plugin": plugin, "bench": curriculum(), "cache": False, "save": "none"}
+def plan(
+    plugin: object, *, partner: str | None = None, open_ended: bool = False, **settings: Any
+) -> Plan:
+    plugins, bench = [plugin, partner] if partner else plugin, curriculum(open_ended=open_ended)
+    request = {"plugin": plugins, "bench": bench, "cache": False, "save": "none"}
     return make_plan(request | {"memory_check": False} | SETTINGS | settings)
 
 
@@ -202,7 +216,8 @@ def _execute(planned: Plan, recorder: Recorder) -> None:
     before = shared_values(type(instance))
     with suppress(_Stop):
         plugins = [*planned.plugins, Plugin(Component("recorder", recorder))]
-        Launch(replace(planned, plugins=plugins)).run(Progress())
+        record = Launch(replace(planned, plugins=plugins)).run(Progress())
+        recorder.trace.samples = bool(record["cost"]["tokens"].get("sampled"))
     after = shared_values(type(instance))
     recorder.trace.shared_state |= {name for name in after if after[name] != before.get(name)}
 
@@ -220,11 +235,11 @@ def shared_values(cls: type) -> dict[str, object]:
 
 
 @lru_cache(maxsize=4)
-def vanilla_weights(**settings: Any) -> tuple[Tensor, Tensor]:
-    """The weights before and after a run without a plugin."""
+def reference_weights(**settings: Any) -> tuple[Tensor, Tensor]:
+    """The weights before and after a run without the plugin."""
     trace = run(None, **settings)
     if trace.error:
-        raise RunError(f"the check's run without a plugin failed: {trace.error}")
+        raise RunError(f"the check's run without the plugin failed: {trace.error}")
     return trace.points[FIRST], trace.points[LAST]
 
 

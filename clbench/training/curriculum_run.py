@@ -69,6 +69,10 @@ class CurriculumRun:
             state=state,
             progress=progress,
             levels=self.levels if any("choose_examples" in p.hooks for p in plugins) else (),
+            on_policy=any(
+                "prepare_examples" in p.hooks and getattr(p.instance, "rollouts_per_example", 0)
+                for p in plugins
+            ),
         )
         self.plugins = Dispatcher(plugins, workspace, meter)
         self.schedule = Schedule(settings, encoder)

@@ -72,3 +72,18 @@ def test_the_reference_names_every_hook_declaration_and_learner_member(repositor
     members = [name for name in vars(Learner) if not name.startswith("_")]
     names = (*HOOK_NAMES, *DECLARATIONS, *members)
     assert [name for name in names if not re.search(rf"`{name}[`(]", page)] == []
+
+
+def test_a_plugins_own_method_may_have_the_name_of_a_later_hook():
+    class Older:
+        def task_loss(self, batch):
+            return batch.logits.mean()
+
+    class Calling(Older):
+        @hookimpl
+        def extra_loss(self, batch):
+            return sum(self.task_loss(b) for b in [batch])
+
+    assert Plugin(Component("mine", Calling())).hooks == {"extra_loss"}
+    with pytest.raises(InputError, match="task_loss is never called"):
+        Plugin(Component("mine", Older()))

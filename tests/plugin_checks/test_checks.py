@@ -21,8 +21,13 @@ OPTIONS = {
     "derpp": ":size=8,sample=2",
     "ewc": ":samples=4",
     "ivewc": ":k=3,depth=2,scale=1000,mean_samples=4",
+    "grpo": ":samples=3,beta=0.1",
     "replay": ":size=4",
+    "self-sft": ":samples=2",
 }
+# One of each way to act. The others are checked with the slow tests, on two ranks.
+QUICK = ["agem", "grpo", "ivewc", "lwf", "mofo", "olora", "replay", "tensorboard", "vanilla"]
+SKIPPED = {"osft": ["lora"], "vanilla": ["effect"]}
 
 HEAD = """
 import random
@@ -130,6 +135,39 @@ FAULTS = {
     ),
 }
 SLOWER_FAULTS = {
+    "task loss summed over tokens": (
+        loss("-batch.log_probs.sum()").replace("extra_loss", "task_loss"),
+        "micro-batch",
+        ["task_loss", "mean over the batch's tokens"],
+    ),
+    "baseline of rewards in a global": (
+        """
+        @hookimpl
+        def prepare_examples(self, learner, examples):
+            rollouts = learner.generate(examples, 2)
+            ANCHOR["seen"] = seen = ANCHOR.get("seen", []) + [r.reward for r in rollouts]
+            return [(r, r.reward - sum(seen) / len(seen)) for r in rollouts]
+        """,
+        "resume",
+        ["state is not saved", "the global ANCHOR"],
+    ),
+    "optimizer that keeps state outside its state_dict": (
+        """
+        @hookimpl
+        def make_optimizer(self, parameters):
+            class Warming(torch.optim.SGD):
+                taken = 0
+
+                def step(self):
+                    self.taken += 1
+                    self.param_groups[0]["lr"] *= self.taken
+                    super().step()
+
+            return Warming(parameters)
+        """,
+        "resume",
+        ["state is not saved", "level 1, step 2"],
+    ),
     "state in a class attribute": (
         pull("Mine.kept", "Mine.kept = learner.snapshot()") + "kept = {}",
         "resume",
@@ -176,12 +214,12 @@ def outcomes(spec, **keywords):
     }
 
 
-@pytest.mark.parametrize("name", BUILT_INS)
-def test_every_built_in_passes(name):
+@pytest.mark.parametrize("name", QUICK)
+def test_a_built_in_passes(name):
     need_its_library(name)
     found = outcomes(name + OPTIONS.get(name, ""))
     assert found["failed"] == {}
-    assert list(found["skipped"]) == (["effect"] if name == "vanilla" else [])
+    assert list(found["skipped"]) == SKIPPED.get(name, [])
 
 
 @pytest.mark.slow
@@ -190,7 +228,7 @@ def test_every_built_in_passes_on_two_ranks(name):
     need_its_library(name)
     found = outcomes(name + OPTIONS.get(name, ""), two_ranks=True)
     assert found["failed"] == {}
-    assert "two-ranks" in found["passed"]
+    assert list(found["skipped"]) == SKIPPED.get(name, [])
 
 
 @pytest.mark.parametrize(

@@ -28,16 +28,19 @@ OPTIONS = {
     "ewc": ":gamma=100",
     "ivewc": ":k=2,depth=2,gamma=100",
     "l2sp": ":gamma=1",
+    "kl": ":alpha=100",
     "lwf": ":alpha=100",
     "replay": ":size=2",
+    "sdft": ":hint={problem}{solution}",
     "si": ":c=100",
+    "stm": ":threshold=300",
 }
 # Other hardware rounds otherwise, which moves these figures by about 1e-6.
 TOLERANCE = 1e-4
 
 
 @pytest.fixture
-def figures(small_run, repository, reference):
+def figures(small_run, repository, reference, rewarding):
     """The weights' change after the first level, along eight fixed directions, over its length."""
 
     class Oppose:  # A-GEM acts only on a conflict.
@@ -56,7 +59,9 @@ def figures(small_run, repository, reference):
             "lora_rank": 2 * (name == "olora"),
         }
         plugins = [Oppose] * (name == "agem") + [name + OPTIONS.get(name, "")]
-        first, *_, last = map(reference.flat, small_run(*plugins, **settings).after_level)
+        plugins += ["grpo"] * hasattr(registry.find("plugin", name), "needs_plugin")
+        run = small_run(*plugins, bench=rewarding, **settings)
+        first, *_, last = map(reference.flat, run.after_level)
         change, places = last - first, torch.arange(len(last), dtype=torch.float64)
         along = [torch.sin(n * places**2) @ change / change.norm() for n in range(1, 9)]
         return [round(float(figure), 7) for figure in (change.norm(), *along)]
