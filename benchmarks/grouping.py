@@ -34,10 +34,20 @@ def problem_key(problem: str) -> str:
     return " ".join(problem.casefold().split())
 
 
+def question_key(example: Example) -> str:
+    """A follow-up such as "Why?" is told from another by the turns before it."""
+    return problem_key(" ".join([*(turn["content"] for turn in example.history), example.problem]))
+
+
 def _level(name: str, items: list[Placed]) -> Level:
     if not items:
         raise InputError(f"the data has no rows for level {name!r}")
     splits = {split: [item.example for item in items if item.split == split] for split in _SPLITS}
+    if not any(item.example.answer for item in items):
+        raise items[0].row.error(
+            f"no row of level {name!r}, first seen here, has an answer; name its column with "
+            "answer=NAME or, if the data is not math, give scoring=exact or scoring=rouge-l"
+        )
     for split in ("train", "test"):
         if not splits[split]:
             raise items[0].row.error(
@@ -51,7 +61,7 @@ def _note_repeats(rows: Rows, placed: Sequence[Placed]) -> None:
     first_split: dict[str, str] = {}
     for split in _SPLITS:
         for item in (item for item in placed if item.split == split):
-            key = problem_key(item.example.problem)
+            key = question_key(item.example)
             if key not in first_split:
                 first_split[key] = split
             elif first_split[key] == split:

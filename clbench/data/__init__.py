@@ -4,6 +4,7 @@ from clbench.core.hashing import digest, shuffled
 from clbench.data.examples import read_examples
 from clbench.data.reading import Rows, read_rows
 from clbench.data.rows import Row
+from clbench.data.toml_files import read_toml
 from clbench.grading import boxes, final_answer
 
 __all__ = [
@@ -14,5 +15,6 @@ __all__ = [
     "final_answer",
     "read_examples",
     "read_rows",
+    "read_toml",
     "shuffled",
 ]

@@ -4,15 +4,20 @@ import re
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import replace
-from typing import NamedTuple
+from typing import NamedTuple, get_args
 
-from clbench.core.curriculum import Example, Scoring
+from clbench.core.curriculum import PROBLEM_SLOT, Example, Scoring
+from clbench.core.errors import InputError
 from clbench.data.backslashes import eaten_command, explain
+from clbench.data.chats import chat_in
 from clbench.data.decimal_commas import DecimalMark, Gold, restated, with_decimal_commas, with_point
 from clbench.data.doubtful_golds import doubt_about
+from clbench.data.layouts import WORKING, Columns, Found, find_example
 from clbench.data.reading import Rows
-from clbench.data.rows import Row, fold
+from clbench.data.rows import SPLITS, Row, fold, quoted
 from clbench.grading import Grader, final_answer
+from clbench.scorers.choice import letter_in
+from clbench.scorers.scorer import reply_in
 
 
 class _Form(NamedTuple):
@@ -25,8 +30,12 @@ class _Form(NamedTuple):
 _BOX = _Form("Put the final answer in \\boxed{}.", "The final answer is \\boxed{{{}}}.")
 _HASHES = _Form('End with a line "#### " followed by the final answer.', "#### {}")
 _PROSE = _Form("End with the final answer.", "The answer is {}")
+_LABEL = _Form('End with a line "Answer: " followed by the final answer.', "Answer: {}")
 
-_WORKING = re.compile(r"####(?!#)|\\boxed\b")
+# What NuminaMath writes for an answer where there is none.
+_NO_ANSWER = ("proof", "notfound")
+_UNANSWERED = "without an answer, which only training can use"
+_ANSWER_ALONE = "without a worked solution, so the answer alone is trained on"
 _DECORATION = re.compile(r"[\s,$]|\\[!,$ ]")
 
 
@@ -36,96 +45,123 @@ def read_examples(
     problem: str | None = None,
     solution: str | None = None,
     answer: str | None = None,
-    scoring: Scoring = "math",
+    scoring: object = "math",
     decimal: DecimalMark | None = None,
+    system: str | None = None,
+    only: Iterable[Row] | None = None,
 ) -> tuple[dict[Row, Example], str]:
     """Each row's example, and a prompt that asks for the answer as the solutions state it.
 
-    `problem`, `solution` and `answer` name columns that go by other names. A missing answer or
-    solution is made from the other, and noted in `rows`. An empty answer cell stays empty.
-    `decimal` says whether the answer 3,5 has a decimal comma; by default, the answers must show it.
+    `problem`, `solution`, `answer` and `system` name columns that go by other names. A missing
+    answer or solution is made from the other, and noted in `rows`. An empty answer cell stays
+    empty. `decimal` says whether the answer 3,5 has a decimal comma; by default, the answers must
+    show it. `only` holds some rows that were already taken from `rows`.
     """
-    table = list(rows)
-    columns = _Columns(problem, solution, answer)
-    answers = _Answers(rows, scoring)
-    answered = {row._file for row in table if any(map(row.has, columns.names("answer")))}
-    examples = {}
-    for row in table:
+    given = Columns(problem, solution, answer, system)
+    found = find_examples(rows, given, scoring, only)
+    return complete_examples(rows, found, scoring, decimal)
+
+
+def find_examples(
+    rows: Rows, given: Columns, scoring: object, only: Iterable[Row] | None = None
+) -> dict[Row, Found]:
+    """The rows that can be used, as they are written."""
+    found = {}
+    for row in rows if only is None else only:
+        each = find_example(row, given, rows.note)
+        if each and scoring == "math" and fold(each.example.answer) in _NO_ANSWER:
+            split = row._file.split or SPLITS.get(fold(str(row._raw("split"))))
+            remark = f"with {each.example.answer!r} in place of an answer"
+            is_usable = each.example.solution and split in (None, "train")
+            rows.note(remark if is_usable else f"left out, {remark}", row)
+            each = replace(each, example=replace(each.example, answer="")) if is_usable else None
+        if each:
+            found[row] = each
+    if not found:
+        raise InputError(f"no row can be used. {' '.join(rows.notes)}")
+    return found
+
+
+def complete_examples(
+    rows: Rows, found: dict[Row, Found], scoring: object, decimal: DecimalMark | None
+) -> tuple[dict[Row, Example], str]:
+    """As `read_examples` returns them."""
+    answered = {row._file for row, f in found.items() if any(map(row.has, f.columns["answer"]))}
+    if scoring not in get_args(Scoring):
+        return {
+            row: _for_scorer(rows, row, each.example, scoring, has_column=row._file in answered)
+            for row, each in found.items()
+        }, PROBLEM_SLOT
+    answers, examples = _Answers(rows, is_exact=scoring == "exact"), {}
+    for row, each in found.items():
         has_column = row._file in answered
-        _check_backslashes(rows, row, columns, has_answer_column=has_column)
-        examples[row] = answers.with_answer(row, columns.read(row), has_column=has_column)
+        _check_backslashes(rows, row, each, has_answer_column=has_column)
+        examples[row] = answers.with_answer(row, each.example, has_column=has_column)
         if doubt := doubt_about(examples[row].answer):
             rows.note(doubt, row)
     if scoring == "math" or decimal:  # As text, 3,5 is compared with what was trained on.
-        examples |= _with_decimal_points(rows, examples, columns, decimal)
+        examples |= _with_decimal_points(rows, examples, found, decimal)
     stated = {row: answers.states(e.solution, e.answer) for row, e in examples.items()}
-    form = _commonest_form((e.solution for row, e in examples.items() if stated[row]), scoring)
+    form = _commonest_form(e.solution for row, e in examples.items() if stated[row])
+    if scoring == "math":
+        form = form or _asked_form(found.values())
     for row, example in examples.items():
         if not example.answer:
-            rows.note("without an answer, which only training can use", row)
+            rows.note(_UNANSWERED, row)
         elif not stated[row]:
             examples[row] = answers.with_ending(row, example, form)
-    return examples, f"{{problem}}\n\n{form.request}"
+    if form is None or all(each.is_whole_prompt for each in found.values()):
+        return examples, PROBLEM_SLOT
+    return examples, f"{PROBLEM_SLOT}\n\n{form.request}"
 
 
-class _Columns(NamedTuple):
-    """The names that the user gave."""
-
-    problem: str | None
-    solution: str | None
-    answer: str | None
-
-    def names(self, role: str) -> list[str]:
-        """The given name, or else the usual ones that were not given for another role."""
-        if given := getattr(self, role):
-            return [given]
-        usual = ("problem", "question") if role == "problem" else (role,)
-        return [name for name in usual if name not in map(fold, filter(None, self))]
-
-    def read(self, row: Row) -> Example:
-        problem, solution, answer = map(self.names, self._fields)
-        needed = {role: [name] for role, name in self._asdict().items() if name}
-        for role, names in ({"problem": problem, "answer": answer + solution} | needed).items():
-            if not any(map(row.has, names)):
-                mend = f"Rename one, or give its name as the option {role}=NAME."
-                raise row.error(f"no column {' or '.join(map(repr, names))}. {row._listing} {mend}")
-        example = Example(
-            problem=row.text(*problem),
-            solution=row.text(*solution, required=False),
-            answer=row.text(*answer, required=False),
-            origin=row.origin,
-        )
-        if not example.solution and not example.answer:
-            raise row.error("its answer and solution are empty; fill one in or remove the row")
-        return example
+def _for_scorer(
+    rows: Rows, row: Row, example: Example, scoring: object, *, has_column: bool
+) -> Example:
+    """Other scorers than the grader take the whole reply, so nothing is added to it."""
+    answer = example.answer if has_column else reply_in(example.solution)
+    solution = example.solution or answer
+    if scoring == "choice" and answer:
+        if (letter := letter_in(answer)) is None:
+            raise row.error(f"scoring=choice finds no option's letter in {quoted(answer)}")
+        if letter_in(reply_in(solution)) != letter:
+            rows.note("with a solution that does not choose its answer; check that they agree", row)
+        answer = letter
+    if not answer:
+        rows.note(_UNANSWERED, row)
+    return replace(example, solution=solution, answer=answer)
 
 
 class _Answers:
     """Reads solutions as the grader will read a model that has learned from them."""
 
-    def __init__(self, rows: Rows, scoring: Scoring) -> None:
+    def __init__(self, rows: Rows, *, is_exact: bool) -> None:
         self._note = rows.note
-        self._exact = Grader("exact") if scoring == "exact" else None  # It starts no process.
+        self._exact = Grader("exact") if is_exact else None  # It starts no process.
 
     def with_answer(self, row: Row, example: Example, *, has_column: bool) -> Example:
-        if _WORKING.search(example.answer) and (answer := self._marked(example.answer)):
+        if WORKING.search(example.answer) and (answer := self._marked(example.answer)):
             self._note("with working in the answer column, from which the answer was taken", row)
             return replace(example, solution=example.solution or example.answer, answer=answer)
         if has_column:
             return example
         if answer := self._marked(example.solution):
             self._note("with the answer taken from the solution", row)
-        elif answer := self._read(example.solution):
+        elif (answer := self._read(example.solution)) not in ("", example.solution):
             self._note("with no marked answer, so it was guessed from the solution's end", row)
         return replace(example, answer=answer)
 
-    def with_ending(self, row: Row, example: Example, form: _Form) -> Example:
+    def with_ending(self, row: Row, example: Example, form: _Form | None) -> Example:
+        """With no `form`, an answer that has no working is the whole solution."""
         working = "" if example.solution == example.answer else example.solution
         if self._marked(working):
             remark = "with a solution whose final answer is not written as in the answer column"
             self._note(f"{remark}; check that they agree", row)
             return example
-        forms = (form, _BOX, _HASHES)
+        if form is None and not working:
+            self._note(_ANSWER_ALONE, row)
+            return replace(example, solution=example.answer)
+        forms = (form or _PROSE, _BOX, _HASHES)
         tries = [f"{working}\n{f.ending.format(example.answer)}".strip() for f in forms]
         solution = next((text for text in tries if self.states(text, example.answer)), None)
         if solution is None:
@@ -133,8 +169,8 @@ class _Answers:
         elif working:
             self._note("with a solution that does not state its answer, so that was added", row)
         else:
-            self._note("without a worked solution, so the answer alone is trained on", row)
-        return replace(example, solution=solution or tries[0])
+            self._note(_ANSWER_ALONE, row)
+        return replace(example, solution=solution or tries[0], answer_only=not working)
 
     def states(self, solution: str, answer: str) -> bool:
         """Whether there is working, in which the grader finds the answer."""
@@ -154,15 +190,17 @@ class _Answers:
         return final_answer(text, truncated=truncated) or ""
 
 
-def _check_backslashes(rows: Rows, row: Row, columns: _Columns, *, has_answer_column: bool) -> None:
+def _check_backslashes(rows: Rows, row: Row, found: Found, *, has_answer_column: bool) -> None:
     """Refuse a damaged gold answer, and JSON that was typed with single backslashes.
 
     Published data sets have a few texts that were damaged before they were saved, and their users
     cannot mend them, so those get a warning.
     """
-    for role in columns._fields:
-        for column in columns.names(role):
+    for role, columns in found.columns.items():
+        for column in columns:
             text = row._raw(column)
+            if not found.is_plain and chat_in(row, column):
+                text = getattr(found.example, role)
             if not isinstance(text, str) or not (command := eaten_command(text)):
                 continue
             gives_answer = role == "solution" and not has_answer_column
@@ -174,12 +212,17 @@ def _check_backslashes(rows: Rows, row: Row, columns: _Columns, *, has_answer_co
 
 
 def _with_decimal_points(
-    rows: Rows, examples: dict[Row, Example], columns: _Columns, decimal: DecimalMark | None
+    rows: Rows, examples: dict[Row, Example], found: dict[Row, Found], decimal: DecimalMark | None
 ) -> dict[Row, Example]:
     """The examples whose answer has a decimal comma, rewritten so that the grader reads them."""
-    names = columns.names("answer")
     golds = [
-        Gold(row, e.answer, any(map(row._holds_number, names)), e.problem, e.solution)
+        Gold(
+            row,
+            e.answer,
+            any(map(row._holds_number, found[row].columns["answer"])),
+            e.problem,
+            e.solution,
+        )
         for row, e in examples.items()
     ]
     rewritten = {}
@@ -192,13 +235,20 @@ def _with_decimal_points(
     return rewritten
 
 
-def _commonest_form(solutions: Iterable[str], scoring: Scoring) -> _Form:
+def _commonest_form(solutions: Iterable[str]) -> _Form | None:
     forms = Counter(
         _BOX if "\\boxed" in text else _HASHES if "####" in text else _PROSE for text in solutions
     )
-    if not forms:
-        return _HASHES if scoring == "exact" else _BOX
-    return max((_BOX, _HASHES, _PROSE), key=lambda form: forms[form])
+    return max((_BOX, _HASHES, _PROSE), key=lambda form: forms[form]) if forms else None
+
+
+def _asked_form(found: Iterable[Found]) -> _Form:
+    """Where no solution shows a form: the one that the rows' own prompts ask for, or a box."""
+    prompts = [each.example.system + each.example.problem for each in found if each.is_whole_prompt]
+    for sign, form in (("\\boxed", _BOX), ("####", _HASHES), ("Answer: $Answer", _LABEL)):
+        if prompts and all(sign in prompt for prompt in prompts):
+            return form
+    return _BOX
 
 
 def _plain(answer: str) -> str:

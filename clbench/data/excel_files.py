@@ -14,7 +14,8 @@ from typing import Any
 
 from clbench.core.errors import InputError
 from clbench.data.contents import check_size, read_bytes
-from clbench.data.rows import SPLITS, DataFile, Notes, Number, Row, fold, is_blank, listed, quoted
+from clbench.data.nesting import Number
+from clbench.data.rows import SPLITS, DataFile, Notes, Row, fold, is_blank, listed, quoted
 from clbench.data.tables import (
     HEADER_WITHIN_ROWS,
     HeaderRank,

@@ -1,11 +1,13 @@
 """Finds the data files in a folder, and the split that each one's name gives it."""
 
 import re
+from collections.abc import Callable
 from pathlib import Path
 
 from clbench.core.errors import InputError
 from clbench.data import formats
 from clbench.data.arrow_files import is_saved_dataset, saved_splits
+from clbench.data.named_levels import with_levels
 from clbench.data.rows import SPLITS, DataFile, Notes, listed
 
 # What `datasets` writes beside the data.
@@ -21,13 +23,34 @@ def files_in(folder: Path, notes: Notes) -> list[DataFile]:
     """
     if is_saved_dataset(folder):
         return [DataFile(folder, str(folder), folder.resolve().name)]
-    splits = [_describe(folder, folder / name) for name in sorted(saved_splits(folder))]
-    seen = splits or _without_second_choices(_search(folder), notes)
+    seen = _candidates(folder, notes)
     chosen = [file for file in seen if file.split] or _only_file(folder, seen)
-    _refuse_copies(chosen)
     if len(chosen) > len({file.split for file in chosen}):
         notes.say(f"Read {len(chosen):,} files: {listed([file.name for file in chosen], 6)}.")
-    if others := [file.name for file in seen if not file.split and file is not chosen[0]]:
+    return _checked(chosen, seen, notes)
+
+
+def files_by_level(
+    folder: Path, column: str, has_column: Callable[[DataFile], bool], notes: Notes
+) -> list[DataFile]:
+    """The files whose names stand for `column`. None if the names, or the rows, say otherwise."""
+    chosen = [] if is_saved_dataset(folder) else with_levels(_candidates(folder, Notes()), column)
+    if not chosen or any(map(has_column, chosen)):
+        return []
+    levels = list(dict.fromkeys(file.implied[column] for file in chosen))
+    notes.say(f"The names of {len(chosen):,} files give the levels: {listed(levels, 10)}.")
+    return _checked(chosen, _candidates(folder, notes), notes)
+
+
+def _candidates(folder: Path, notes: Notes) -> list[DataFile]:
+    splits = [_describe(folder, folder / name) for name in sorted(saved_splits(folder))]
+    return splits or _without_second_choices(_search(folder), notes)
+
+
+def _checked(chosen: list[DataFile], seen: list[DataFile], notes: Notes) -> list[DataFile]:
+    _refuse_copies(chosen)
+    read = {file.path for file in chosen}
+    if others := [file.name for file in seen if file.path not in read]:
         notes.say(f"Not read, as no train, dev or test is in the name: {listed(others, 6)}.")
     return chosen
 

@@ -8,6 +8,7 @@ from dataclasses import replace
 from typing import Any
 
 from clbench.data.formats import suffix_of
+from clbench.data.nesting import Number, is_chat
 from clbench.data.rows import (
     MAX_ROW_CHARACTERS,
     SPLITS,
@@ -15,7 +16,6 @@ from clbench.data.rows import (
     TOO_LONG,
     DataFile,
     Notes,
-    Number,
     Row,
     fold,
     quoted,
@@ -97,6 +97,8 @@ def _unwrap(
     """The rows of a file's only value: a table, tables by split, one list, or one row."""
     if isinstance(document, list):
         yield from _items(file, "", document)
+    elif isinstance(document, dict) and any(map(is_chat, document.values())):
+        yield _row(file, place, document)
     elif (table := _table(file, document, wanted)) is not None:
         yield from _items(file, "", table)
     elif not isinstance(document, dict) or _is_row(document, wanted):

@@ -55,6 +55,8 @@ class Rows:
                     self.note("skipped as blank", row)
                 else:
                     empty = False
+                    if file.implied:
+                        row = replace(row, values={**file.implied, **row.values})
                     yield with_label_names(row)
         except OSError as error:
             raise InputError(f"cannot read {file.label}: {error.strerror}") from None
@@ -79,11 +81,13 @@ def read_rows(
     columns: Sequence[str] = (),
     revision: str | None = None,
     configs: Sequence[str] = (),
+    names_as: str | None = None,
 ) -> Rows:
     """Read a JSON, CSV, Excel, Parquet or Feather file, a folder of them, or a Hub data set.
 
     `columns` names any columns beyond the usual ones; they help to find a header below a title.
-    `revision` and `configs` choose from a Hub data set.
+    `revision` and `configs` choose from a Hub data set. If a folder's rows lack the column
+    `names_as`, the names of its sub-folders or files fill it; "folder" or "file" says which.
     """
     notes = Notes()
     path = _local_path(str(data))
@@ -94,11 +98,22 @@ def read_rows(
         raise InputError(f"a revision needs a Hub id, and {data} is on disk; leave one of them out")
     else:
         alone = DataFile(path, str(data), path.name)
-        files = folders.files_in(path, notes) if path.is_dir() else [alone]
+        files = _in_folder(path, columns, names_as, notes) if path.is_dir() else [alone]
         source = {"files": listed([file.name for file in files], 6)}
     if len({file.split for file in files}) == 1:  # The Hub calls any undivided data "train".
         files = [replace(file, split=None) for file in files]
     return Rows(files, columns, source, notes)
+
+
+def _in_folder(
+    folder: Path, columns: Sequence[str], names_as: str | None, notes: Notes
+) -> list[DataFile]:
+    def has_column(file: DataFile) -> bool:
+        first = next(iter(Rows([replace(file, implied={})], columns, {}, Notes())))
+        return first.has(names_as or "")
+
+    named = folders.files_by_level(folder, names_as, has_column, notes) if names_as else []
+    return named or folders.files_in(folder, notes)
 
 
 def _local_path(data: str) -> Path | None:

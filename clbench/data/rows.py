@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from clbench.core.errors import InputError
+from clbench.data.nesting import Number, at_path
 
 MAX_ROW_CHARACTERS = 1_000_000
 MAX_NESTING = 100
@@ -33,12 +34,6 @@ Labels = Mapping[str, Sequence[str]]
 """The names that a file declares for a column's values, in their order, by column."""
 
 
-class Number(str):
-    """A number from JSON or a workbook as it was written, so that 2.50 does not become 2.5."""
-
-    __slots__ = ()
-
-
 @dataclass(frozen=True)
 class DataFile:
     """A file to read."""
@@ -52,6 +47,8 @@ class DataFile:
     kind: Literal["json", "csv", "semicolon csv", "sheet", "other"] = "other"
     """Set by the reader, since each kind has its own ways of damaging a cell."""
     labels: Labels = field(default_factory=dict, compare=False)
+    implied: Mapping[str, str] = field(default_factory=dict, compare=False)
+    """Cells that its name gives to all of its rows."""
 
     def error(self, place: str, message: str) -> InputError:
         return InputError(f"{self.label}, {place}: {message}")
@@ -59,7 +56,10 @@ class DataFile:
 
 @dataclass(frozen=True, eq=False)
 class Row:
-    """One row. Column names match in any letter case, and errors name the file and the row."""
+    """One row. Column names match in any letter case, and errors name the file and the row.
+
+    A name may be a dotted path into a cell, such as `extra_info.level`.
+    """
 
     values: Mapping[str, Any]
     """The cells as the file has them. Numbers from a text file are strings, as written."""
@@ -68,7 +68,7 @@ class Row:
 
     def has(self, column: str) -> bool:
         """Whether the row has this column, even if it is empty."""
-        return fold(column) in self._names
+        return bool(self._cells(column))
 
     def text(self, *columns: str, required: bool = True) -> str:
         """The text in the column that has one of these names.
@@ -76,8 +76,8 @@ class Row:
         It is stripped, in Unicode NFC, with plain spaces and line ends. A missing or empty cell
         is an error if `required`, and otherwise "".
         """
-        names = [name for column in columns for name in self._names.get(fold(column), ())]
-        texts = {self._cell(name) for name in names} - {""}
+        cells = {name: value for column in columns for name, value in self._cells(column).items()}
+        names, texts = list(cells), {self._as_text(*cell) for cell in cells.items()} - {""}
         if len(texts) > 1:
             both = " and ".join(map(repr, names))
             raise self.error(f"the columns {both} differ; rename one, or name the one to use")
@@ -123,14 +123,21 @@ class Row:
 
     def _raw(self, column: str) -> Any:
         """The cell before it is checked or tidied; None if there is no such column."""
-        return next((self.values[name] for name in self._names.get(fold(column), ())), None)
+        return next(iter(self._cells(column).values()), None)
+
+    def _cells(self, column: str) -> dict[str, Any]:
+        """By their names as the file spells them. A column wins over a path of the same name."""
+        folded = fold(column)
+        if folded in self._names or "." not in folded:
+            return {name: self.values[name] for name in self._names.get(folded, ())}
+        found = at_path(dict(self.values), folded, fold)
+        return {column: found[0]} if found else {}
 
     def _holds_number(self, column: str) -> bool:
         """Whether the file stores the cell as a number, and not as text."""
         return isinstance(self._raw(column), Number | int | float | Decimal)
 
-    def _cell(self, name: str) -> str:
-        value = self.values[name]
+    def _as_text(self, name: str, value: Any) -> str:
         if value is None or (isinstance(value, float) and math.isnan(value)):
             return ""
         if isinstance(value, bool):
@@ -141,7 +148,9 @@ class Row:
             cause = "a spreadsheet makes one of 3/4 or 3:4; format the column as text and retype it"
             raise self.error(f"{name!r} holds a date or a time ({value}); {cause}")
         if not isinstance(value, str | int | Decimal):
-            raise self.error(f"{name!r} holds a {type(value).__name__}; it must be text")
+            part = next(iter(value), 0) if isinstance(value, dict) else 0
+            mend = f", or name a part of it, as {name}.{part}" * isinstance(value, dict | list)
+            raise self.error(f"{name!r} holds a {type(value).__name__}; it must be text{mend}")
         text = _tidy(str(value))
         if text in _SPREADSHEET_ERRORS:
             raise self.error(f"{name!r} holds the spreadsheet error {text}; enter it as text")
@@ -201,6 +210,7 @@ def is_blank(values: Iterable[Any]) -> bool:
     return all(value is None or (isinstance(value, str) and not value.strip()) for value in values)
 
 
+@lru_cache(maxsize=1024)
 def fold(name: str) -> str:
     """The form in which column names and keywords are compared."""
     return " ".join(unicodedata.normalize("NFKC", name).replace("\ufeff", "").casefold().split())

@@ -7,7 +7,6 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
-from clbench.core.curriculum import Scoring
 from clbench.core.errors import InputError
 from clbench.data import formats
 from clbench.data.backslashes import eaten_command
@@ -15,8 +14,9 @@ from clbench.data.contents import read_text
 from clbench.data.decimal_commas import DecimalMark, Gold, restated, with_decimal_commas, with_point
 from clbench.data.doubtful_golds import doubt_about
 from clbench.data.json_files import read_json
+from clbench.data.nesting import Number
 from clbench.data.reading import read_rows
-from clbench.data.rows import DataFile, Notes, Number, Row, check_limits
+from clbench.data.rows import DataFile, Notes, Row, check_limits
 
 _COLUMNS = ("gold", "output")
 _TABLES = (".csv", ".tsv", *formats.ARROW, *formats.EXCEL)
@@ -37,7 +37,7 @@ class Case:
 
 
 def read_cases(
-    file: DataFile, scoring: Scoring, decimal: DecimalMark | None
+    file: DataFile, scoring: str, decimal: DecimalMark | None
 ) -> tuple[list[Case], list[str]]:
     """Every row, checked, and what the user should hear about them."""
     notes = Notes()

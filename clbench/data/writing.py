@@ -11,7 +11,8 @@ from typing import Any
 
 from clbench.core.errors import InputError
 from clbench.core.files import replacing
-from clbench.data.rows import Number, fold
+from clbench.data.nesting import Number
+from clbench.data.rows import fold
 
 _SUFFIXES = (".jsonl", ".json", ".csv", ".tsv")
 
@@ -34,9 +35,9 @@ def check_destination(out: Path, data: str, *, overwrite: bool) -> None:
 def write_rows(out: Path, rows: Sequence[Mapping[str, Any]]) -> None:
     suffix = out.suffix.lower()
     if suffix == ".jsonl":
-        text = "".join(f"{_json(row)}\n" for row in rows)
+        text = "".join(f"{as_json(row)}\n" for row in rows)
     elif suffix == ".json":
-        text = "[\n" + ",\n".join(map(_json, rows)) + "\n]\n"
+        text = "[\n" + ",\n".join(map(as_json, rows)) + "\n]\n"
     else:
         text = _table(rows, "\t" if suffix == ".tsv" else ",")
     try:
@@ -62,18 +63,18 @@ def _table(rows: Sequence[Mapping[str, Any]], separator: str) -> str:
 
 def _cell(value: Any) -> str:
     if isinstance(value, bool | int | float | dict | list | tuple | None):
-        return "" if _json(value) == "null" else _json(value)
+        return "" if as_json(value) == "null" else as_json(value)
     return str(value)
 
 
-def _json(value: Any) -> str:
+def as_json(value: Any) -> str:
     """Like `json.dumps`, but numbers keep the spelling that they were read with."""
     if isinstance(value, Number):
         return value
     if isinstance(value, float):
         return "null" if math.isnan(value) else json.dumps(value).removesuffix(".0")
     if isinstance(value, Mapping):
-        return "{" + ", ".join(f"{_json(str(k))}: {_json(v)}" for k, v in value.items()) + "}"
+        return "{" + ", ".join(f"{as_json(str(k))}: {as_json(v)}" for k, v in value.items()) + "}"
     if isinstance(value, list | tuple):
-        return "[" + ", ".join(map(_json, value)) + "]"
+        return "[" + ", ".join(map(as_json, value)) + "]"
     return json.dumps(value, ensure_ascii=False, default=str)

@@ -1,11 +1,13 @@
+from dataclasses import replace
 from datetime import datetime
 
 import pytest
 from tokenizers import processors
 from transformers.utils import chat_template_utils
 
-from clbench import Example
+from clbench import Example, InputError
 from clbench.core.cache import Cache
+from clbench.core.curriculum import Task
 from clbench.model.loading import ModelSource
 from clbench.model.tokenization import Encoder
 
@@ -83,3 +85,67 @@ def test_a_real_chat_template():
     (row,) = Encoder(tokenizer).rows([EXAMPLE])
     assert tokenizer.decode(row.labels) == EXAMPLE.solution + "<|im_end|>"
     assert tokenizer.decode(row.ids[: row.prompt_length]).endswith("<|im_start|>assistant\n")
+
+
+CALL = {"type": "function", "function": {"name": "add", "arguments": {"a": 1}}}
+CHATTY = Example(
+    problem="Q",
+    solution="A",
+    answer="A",
+    system="Own.",
+    history=[{"role": "user", "content": "Hi"}, {"role": "assistant", "content": "Hello"}],
+    tool_turns=[
+        {"role": "assistant", "content": "", "tool_calls": [CALL]},
+        {"role": "tool", "content": "Result"},
+    ],
+    tools=[{"type": "function", "function": {"name": "adder"}}],
+)
+TURNS = "{% for m in messages %}BODY{% endfor %}{% if add_generation_prompt %}>{% endif %}"
+
+
+def test_a_chat_goes_through_the_template_and_its_own_system_prompt_wins():
+    body = "{{ m.role }}: {{ m.content }}{{ m.tool_calls }}<|done|>"
+    tokenizer = make_tokenizer("{{ tools }}" + TURNS.replace("BODY", body))
+    encoder = Encoder(tokenizer, "Solve {problem}", system="Given.")
+    asked = [{"role": "system", "content": "Own."}, *CHATTY.history]
+    asked += [{"role": "user", "content": "Solve Q"}, *CHATTY.tool_turns]
+    expected = tokenizer.apply_chat_template(
+        asked, tools=list(CHATTY.tools), tokenize=False, add_generation_prompt=True
+    )
+    bare = Example(problem="Q", solution="A", answer="A")
+    rows = encoder.rows([CHATTY, bare])
+    assert tokenizer.decode(rows[0].ids) == f"{expected}A<|done|>"
+    assert tokenizer.decode(rows[0].labels) == "A<|done|>"
+    assert "system: Given.<|done|>user: Solve Q" in tokenizer.decode(rows[1].ids)
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        None,
+        "{{ m.content }}",
+        "{{ m.content if m.role in ('user', 'assistant') }}",
+        "{{ raise_exception('No system role') if m.role == 'system' else m.content }}",
+    ],
+)
+def test_nothing_is_lost_in_a_template_that_knows_no_system_role_or_tools(body):
+    text = Encoder(make_tokenizer(body and TURNS.replace("BODY", body))).prompt_text(CHATTY)
+    places = [
+        text.index(part) for part in ("Own.", "adder", "Hi", "Hello", "Q", '"a": 1', "Result")
+    ]
+    assert places == sorted(places)
+
+
+def test_a_chat_that_the_template_refuses_is_named():
+    body = "{{ raise_exception('Too many') if loop.index > 3 else m.content }}"
+    encoder = Encoder(make_tokenizer(TURNS.replace("BODY", body)))
+    with pytest.raises(InputError, match=r"d.jsonl, line 2: .* refuses its turns \(Too many\)"):
+        encoder.rows([replace(CHATTY, origin="d.jsonl, line 2")])
+
+
+def test_stored_tokens_are_not_reused_for_another_system_prompt_or_task(tokenizer, tmp_path):
+    cache, example = Cache(tmp_path, 1 << 20), replace(EXAMPLE, task="a")
+    for system, prompt in ((None, None), ("S", None), ("S", "Q: {problem}")):
+        stored, fresh = (Encoder(tokenizer, system=system, tasks={"a": Task(prompt)}) for _ in "ab")
+        stored.prepare([example], cache)
+        assert stored.rows([example]) == fresh.rows([example])

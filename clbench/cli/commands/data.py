@@ -11,13 +11,14 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from clbench.cli.commands import run
-from clbench.core.curriculum import PROBLEM_SLOT, Curriculum, Example, Scoring
+from clbench.core.curriculum import PROBLEM_SLOT, Curriculum, Example
 from clbench.core.errors import InputError
 from clbench.core.settings import TINY
 
 if TYPE_CHECKING:
     from clbench.data import Row
     from clbench.data.decimal_commas import DecimalMark
+    from clbench.data.layouts import Found
 
 _SHOWN_CHARACTERS = 600
 # The flags of a run that decide its training examples.
@@ -46,6 +47,7 @@ def show(bench: str | None, data: str | None, examples: int, as_json: bool) -> N
     if bench is None and data is None:
         raise InputError("give --bench, --data or both; `clbench list` shows the benchmarks")
     curriculum = load_curriculum(build("benchmark", bench or "custom"), data)
+    scorers = _scorer_names(curriculum)
     _say(curriculum.notes)
     if as_json:
         sizes = [
@@ -54,7 +56,8 @@ def show(bench: str | None, data: str | None, examples: int, as_json: bool) -> N
         ]
         click.echo(json.dumps({"levels": sizes, "fingerprint": curriculum.fingerprint}))
     else:
-        _print_sizes(curriculum)
+        _print_sizes(curriculum, scorers[0])
+        _print_tasks(curriculum, scorers[1:])
         _print_examples(curriculum, examples)
 
 
@@ -98,9 +101,7 @@ export.params += [flag for flag in run.command.params if flag.name in _EXPORT_FL
 @click.option("--problem", metavar="COLUMN", help="If not problem or question.")
 @click.option("--solution", metavar="COLUMN", help="If not solution.")
 @click.option("--answer", metavar="COLUMN", help="If not answer.")
-@click.option(
-    "--scoring", type=click.Choice(["math", "exact"]), default="math", help="How answers compare."
-)
+@click.option("--scoring", default="math", metavar="SCORER", help="How answers compare.")
 @click.option(
     "--decimal", type=click.Choice(["comma", "point"]), help="The decimal mark, if it is unclear."
 )
@@ -122,12 +123,14 @@ def level(
     problem: str | None,
     solution: str | None,
     answer: str | None,
-    scoring: Scoring,
+    scoring: str,
     decimal: "DecimalMark | None",
     **sampling: Any,
 ) -> None:
     """Write a copy of your data with a level column, from 0 for the easiest rows."""
-    from clbench.data import read_examples, read_rows
+    from clbench.data import read_rows
+    from clbench.data.examples import complete_examples, find_examples
+    from clbench.data.layouts import Columns
     from clbench.data.leveling import numbers_in, quantile_levels, with_columns, with_decimal_points
     from clbench.data.writing import check_destination, write_rows
 
@@ -135,9 +138,8 @@ def level(
     out = out.expanduser()
     check_destination(out, data, overwrite=overwrite)
     rows = read_rows(data, columns=[name for name in (problem, solution, answer, column) if name])
-    examples, prompt = read_examples(
-        rows, problem=problem, solution=solution, answer=answer, scoring=scoring, decimal=decimal
-    )
+    found = find_examples(rows, Columns(problem, solution, answer), _checked(scoring))
+    examples, prompt = complete_examples(rows, found, scoring, decimal)
     splits = [row.split() for row in examples]
     _say(rows.notes)
     if by == "pass-rate":
@@ -145,7 +147,7 @@ def level(
     elif column:
         scores = numbers_in(list(examples), column, decimal)
     else:
-        scores = [_solution_length(*pair, solution, answer) for pair in examples.items()]
+        scores = _lengths(found, examples)
     high_is_easy = (by == "pass-rate") != reverse
     levels = quantile_levels([-score if high_is_easy else score for score in scores], count)
     added = [
@@ -153,13 +155,14 @@ def level(
         for score, number in zip(scores, levels, strict=True)
     ]
     check_destination(out, data, overwrite=overwrite)  # Sampling may have taken hours.
-    stating_answer = (solution or "solution", answer or "answer")
+    is_plain = all(each.is_plain for each in found.values())
+    stating_answer = (solution or "solution", answer or "answer") if is_plain else ()
     copies = [with_decimal_points(rows, row, stating_answer) for row in examples]
     write_rows(out, list(map(with_columns, copies, added)))
     _print_levels(column or by, scores, levels)
     _say(_level_warnings(list(examples), list(added[0]), splits, levels, count))
     options = {"problem": problem, "solution": solution, "answer": answer, "scoring": scoring}
-    options["decimal"] = "point" if decimal else None  # The copy has no decimal commas.
+    options["decimal"] = "point" if decimal and is_plain else decimal  # As the copy has it.
     _say([f"Wrote {len(levels):,} rows. Next: {_next_command(out, options)}"])
 
 
@@ -175,21 +178,37 @@ def _column_to_sort_by(by: str, model: str | None) -> str | None:
     return by.removeprefix("column:")
 
 
-def _solution_length(
-    row: "Row", example: Example, solution: str | None, answer: str | None
-) -> float:
-    """As the user wrote it. Without a solution column, the answer's may hold the working."""
-    worked = solution or "solution"
-    if row.has(worked):
-        return len(row.text(worked))
-    text = row.text(answer or "answer")
-    if text == example.answer:
-        raise row.error("no solution to measure; name its column with --solution, or change --by")
-    return len(text)
+def _checked(scoring: str) -> str:
+    from clbench.extension.scoring import load_scorer
+
+    load_scorer(scoring)
+    return scoring
+
+
+def _lengths(found: "dict[Row, Found]", examples: "dict[Row, Example]") -> list[float]:
+    """Of the solutions as the user wrote them. The answer's column may hold the working."""
+    lengths: list[float] = []
+    for row, each in found.items():
+        written, has_column = each.example, any(map(row.has, each.columns["solution"]))
+        working = written.answer if written.answer != examples[row].answer else ""
+        if each.is_plain and not has_column and not working:
+            raise row.error(
+                "no solution to measure; name its column with --solution, or change --by"
+            )
+        lengths.append(len(written.solution or working))
+    if all(lengths):
+        return lengths
+    _say(
+        [
+            f"{lengths.count(0):,} of {len(lengths):,} rows have no solution, so all are sorted by "
+            "the problem's length; --by pass-rate measures difficulty better."
+        ]
+    )
+    return [len(example.problem) for example in examples.values()]
 
 
 def _pass_rates(
-    examples: "dict[Row, Example]", usual_prompt: str, scoring: Scoring, sampling: dict[str, Any]
+    examples: "dict[Row, Example]", usual_prompt: str, scoring: str, sampling: dict[str, Any]
 ) -> list[float]:
     prompt = sampling["prompt"] or (PROBLEM_SLOT if sampling["model"] == TINY else usual_prompt)
     if PROBLEM_SLOT not in prompt:
@@ -237,7 +256,30 @@ def _print_levels(measure: str, scores: Sequence[float], levels: Sequence[int]) 
     _print_table(["level", "rows", measure], lines)
 
 
-def _print_sizes(curriculum: Curriculum) -> None:
+def _scorer_names(curriculum: Curriculum) -> list[str]:
+    """The curriculum's, and then each level's. They are loaded, so that a mistake shows here."""
+    from clbench.extension.scoring import Scorers
+
+    specs = [level.scoring or curriculum.scoring for level in curriculum.levels]
+    return [scorer.name for scorer in Scorers.of(enumerate([curriculum.scoring, *specs])).values()]
+
+
+def _print_tasks(curriculum: Curriculum, scorers: list[str]) -> None:
+    if curriculum.tasks:
+        lines = [
+            [
+                level.name,
+                scorer,
+                f"{level.max_new_tokens or curriculum.max_new_tokens:,}",
+                repr(level.prompt or curriculum.prompt),
+            ]
+            for level, scorer in zip(curriculum.levels, scorers, strict=True)
+        ]
+        _print("")
+        _print_table(["level", "scoring", "new tokens", "prompt"], lines)
+
+
+def _print_sizes(curriculum: Curriculum, scorer: str) -> None:
     lines = []
     for level in curriculum.levels:
         splits = (level.train, level.dev, level.test)
@@ -250,7 +292,7 @@ def _print_sizes(curriculum: Curriculum) -> None:
     facts = {
         **curriculum.source,
         "fingerprint": curriculum.fingerprint,
-        "scoring": curriculum.scoring,
+        "scoring": scorer,
         "prompt": curriculum.prompt,
         "caps": f"{curriculum.max_new_tokens:,} new tokens, {curriculum.max_length:,} in training",
     }
@@ -262,7 +304,14 @@ def _print_examples(curriculum: Curriculum, count: int) -> None:
     for level in curriculum.levels:
         for example in level.train[:count]:
             _print(f"\nLevel {level.name.removeprefix('Level ')}, train, {example.id}", "bold")
-            _print_field("problem", example.problem)
+            if example.system:
+                _print_field("system", example.system)
+            if example.tools:
+                _print_field("tools", json.dumps(example.tools, ensure_ascii=False))
+            problem = {"role": "problem", "content": example.problem}
+            for turn in (*example.history, problem, *example.tool_turns):
+                calls = [json.dumps(c, ensure_ascii=False) for c in turn.get("tool_calls", ())]
+                _print_field(turn["role"], "\n".join(filter(None, [turn["content"], *calls])))
             _print_field("solution", example.solution)
             _print_field("answer", " or ".join([example.answer, *example.alternatives]))
 

@@ -1,0 +1,135 @@
+"""Reads a list of turns, in OpenAI's, Anthropic's or ShareGPT's form, as chat templates take it."""
+
+import json
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from clbench.data.nesting import is_chat, unpacked
+from clbench.data.rows import Row, fold, quoted
+from clbench.data.writing import as_json
+
+Turn = dict[str, Any]
+
+_ROLES = {
+    **dict.fromkeys(("system", "developer"), "system"),
+    **dict.fromkeys(("user", "human"), "user"),
+    **dict.fromkeys(("assistant", "gpt", "chatgpt", "model", "bot", "ai"), "assistant"),
+    **dict.fromkeys(("function_call", "tool_call"), "call"),
+    **dict.fromkeys(("tool", "function", "observation", "ipython"), "tool"),
+    **dict.fromkeys(("function_response", "tool_response"), "tool"),
+}
+_REASONING = ("reasoning_content", "reasoning", "thinking")
+_OPENS_AS_A_CHAT = re.compile(r"""\s*\[\s*\{\s*["'](?:role|content|from|value)["']\s*:""")
+
+
+def chat_in(row: Row, column: str) -> list[Turn] | None:
+    """The turns in a cell; None if it holds something else. A turn's `reasoning` is kept apart."""
+    raw = row._raw(column)
+    value = unpacked(raw)
+    if isinstance(value, str) and _OPENS_AS_A_CHAT.match(value):
+        raise row.error(f"{column!r} holds a chat that is cut off or not JSON; save it as JSON")
+    if isinstance(value, dict) and is_chat([value]):
+        value = [value]
+    if not is_chat(value):
+        return None
+    places = ((f"{column}.{index}", item) for index, item in enumerate(value))
+    return [turn for place, item in places for turn in _turns(row, place, item)]
+
+
+def pairs_in(row: Row, column: str) -> list[Turn]:
+    """Alpaca's `history`: pairs of a question and its reply. A list of turns is read too."""
+    if (chat := chat_in(row, column)) is not None:
+        return chat
+    pairs = unpacked(row._raw(column)) or []
+    if not isinstance(pairs, list) or any(not isinstance(p, list) or len(p) != 2 for p in pairs):
+        raise row.error(f"{column!r} must be a list of [question, reply] pairs")
+    return [
+        {"role": role, "content": row._as_text(column, text)}
+        for pair in pairs
+        for role, text in zip(("user", "assistant"), pair, strict=True)
+    ]
+
+
+def tools_in(row: Row, column: str) -> list[dict[str, Any]]:
+    tools = unpacked(row._raw(column)) or []
+    tools = list(map(unpacked, tools)) if isinstance(tools, list) else [tools]
+    if not all(isinstance(tool, dict) for tool in tools):
+        raise row.error(f"{column!r} must be a list of the tools' JSON schemas")
+    return [t if "type" in t else {"type": "function", "function": t} for t in _plain(tools)]
+
+
+def _turns(row: Row, place: str, item: Any) -> Iterator[Turn]:
+    """One turn, after any results of tools that it holds as parts."""
+    if not isinstance(item, dict):
+        raise row.error(f"{place!r} is not a turn; it needs a role and a content")
+    written = row._as_text(place, item.get("role") or item.get("from"))
+    role = _ROLES.get(fold(written))
+    if role is None:
+        raise row.error(
+            f"{place!r} has the role {quoted(written)}; write system, user, assistant or tool"
+        )
+    content = next((item[k] for k in ("content", "value", "text") if item.get(k) is not None), None)
+    calls = unpacked(item.get("tool_calls") or item.get("function_call")) or []
+    if role == "call":
+        role, content, calls = "assistant", None, unpacked(content)
+    if role == "tool" and isinstance(content, dict):
+        content = as_json(content)
+    parts = _parts(row, place, content)
+    results = parts.get("tool_result", [])
+    for part in results:
+        text = _text(row, place, _parts(row, place, part.get("content")).get("text", []))
+        yield _plain({"role": "tool", "content": text, "tool_call_id": part.get("tool_use_id")})
+    turn: Turn = {"role": role, "content": _text(row, place, parts.get("text", []))}
+    calls = [*(calls if isinstance(calls, list) else [calls]), *parts.get("tool_use", [])]
+    if calls:
+        turn["tool_calls"] = [_call(row, place, call) for call in calls]
+    if role == "tool":
+        turn |= {key: str(item[key]) for key in ("tool_call_id", "name") if item.get(key)}
+    thoughts = [each.get(key) for each in (item, *parts.get("thinking", ())) for key in _REASONING]
+    if reasoning := row._as_text(place, next(filter(None, thoughts), None)):
+        turn["reasoning"] = reasoning
+    if not results or turn["content"]:
+        yield turn
+
+
+def _parts(row: Row, place: str, content: Any) -> dict[str, list[dict[str, Any]]]:
+    """By their type."""
+    parts: dict[str, list[dict[str, Any]]] = {}
+    for given in content if isinstance(content, list) else [content]:
+        part = given if isinstance(given, dict) else {"text": given}
+        kind = str(part.get("type") or ("text" if "text" in part else next(iter(part), "")))
+        kind = kind.removeprefix("input_").removeprefix("output_")
+        if kind not in ("text", "thinking", "tool_use", "tool_result"):
+            raise row.error(
+                f"{place!r} has a part of type {quoted(kind)}, which is not text; remove the row"
+            )
+        parts.setdefault(kind, []).append(part)
+    return parts
+
+
+def _text(row: Row, place: str, parts: list[dict[str, Any]]) -> str:
+    """Parts go on lines of their own, unless they bring their own spacing."""
+    whole = ""
+    for value in (part.get("text", part.get("content")) for part in parts):
+        text = value if isinstance(value, str) else row._as_text(place, value)
+        whole += "\n" * bool(whole[-1:].strip() and text[:1].strip()) + text
+    return row._as_text(place, whole)
+
+
+def _call(row: Row, place: str, call: Any) -> Turn:
+    """OpenAI writes the arguments as JSON text, and templates want the object."""
+    function = (call.get("function") or call) if isinstance(call, dict) else None
+    if not isinstance(function, dict) or not function.get("name"):
+        raise row.error(f"{place!r} has a tool call that is not JSON with a name and arguments")
+    arguments = unpacked(function.get("arguments") or function.get("input") or {})
+    called = {"name": function["name"], "arguments": arguments}
+    plain: Turn = _plain({"id": call.get("id"), "type": "function", "function": called})
+    return plain
+
+
+def _plain(value: Any) -> Any:
+    """With true numbers, and without the nulls that Parquet gives for other rows' keys."""
+    return json.loads(
+        as_json(value), object_hook=lambda item: {k: v for k, v in item.items() if v is not None}
+    )
