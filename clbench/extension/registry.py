@@ -89,7 +89,7 @@ def build(
         cls = find(kind, name)
     elif _is_function(spec):
         function: Any = getattr(spec, "func", spec)
-        return Component(function.__name__, spec)
+        return Component(f"{function.__name__}()", spec)  # Never an installed name.
     else:
         return Component(name_of(kind, type(spec)), spec)
     if _is_function(cls):

@@ -1,35 +1,43 @@
 """Grading a finished run's samples under the present rules, without its model."""
 
+from copy import deepcopy
 from shutil import copyfile
 
 from clbench.core.files import replacing
+from clbench.core.hashing import digest
 from clbench.core.record import FORMAT, RESULT_FILE, SAMPLES_FILE, Record, Sample, write_results
 from clbench.core.tally import TROUBLES, Graded, Stages, tally, troubles
-from clbench.grading import GRADER_VERSION, Grader
+from clbench.grading import GRADER_VERSION
 from clbench.reporting.analysis.runs import Run
 from clbench.reporting.analysis.samples import read_samples, stage_of
+from clbench.reporting.analysis.verification import LevelScorers
 
 
-def regraded(run: Run) -> tuple[Record, list[Sample]]:
+def regraded(run: Run, scorers: LevelScorers) -> tuple[Record, list[Sample]]:
+    """A level whose scorer is not at hand keeps its verdicts."""
     stages: Stages = [[[] for _ in run.levels] for _ in range(len(run.levels) + 1)]
     samples = []
-    with Grader(run.config.get("scoring", "math")) as grader:
-        for _, sample in read_samples(run):
-            output, cut = sample["output"], sample["truncated"]
-            found = grader.grade(
+    for _, sample in read_samples(run):
+        output, cut = sample["output"], sample["truncated"]
+        if scorer := scorers.get(sample["level"]):
+            found = scorer.grade(
                 sample["gold"], output, truncated=cut, alternatives=sample["alternatives"]
             )
             sample.update(
                 {"answer": found.answer, "correct": found.correct, "timed_out": found.timed_out}
             )
-            samples.append(sample)
-            graded = Graded(output, cut, 0, found.answer, found.correct, found.timed_out)
-            stages[stage_of(sample)][sample["level"]].append(graded)
+        samples.append(sample)
+        graded = Graded(output, cut, 0, sample["answer"], sample["correct"], sample["timed_out"])
+        stages[stage_of(sample)][sample["level"]].append(graded)
+    config = deepcopy(run.config)
+    for level, scorer in scorers.items() if config.get("tasks") else ():
+        config["tasks"][run.levels[level]]["scorer"]["version"] = scorer.version
     meanings = tuple(meaning for *_, meaning in TROUBLES.values())
     others = [warning for warning in run.record["warnings"] if not warning.endswith(meanings)]
     record: Record = {
         **run.record,
-        **tally(stages, joint=run.config["joint"]),
+        **tally(stages, joint=run.mixes_levels),
+        "config": config,
         "format": FORMAT,
         "provenance": {**run.record["provenance"], "grader_version": GRADER_VERSION},
         "warnings": [*others, *troubles(stages)],
@@ -40,6 +48,8 @@ def regraded(run: Run) -> tuple[Record, list[Sample]]:
 def replace_results(run: Run, record: Record, samples: list[Sample]) -> None:
     """The earlier ones are kept in a hidden folder, which tables pass over."""
     rules = "".join(filter(str.isalnum, run.record["provenance"]["grader_version"]))
+    if tasks := run.config.get("tasks"):
+        rules += f"-{digest(tasks)[:8]}"
     kept = run.file.with_name(f".rules-{rules}")
     kept.mkdir(exist_ok=True)
     for name in (SAMPLES_FILE, RESULT_FILE):

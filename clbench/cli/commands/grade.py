@@ -2,8 +2,9 @@
 
 import json
 import tempfile
+from contextlib import closing
 from pathlib import Path
-from typing import TYPE_CHECKING, get_args
+from typing import TYPE_CHECKING, cast, get_args
 
 import click
 
@@ -19,10 +20,10 @@ if TYPE_CHECKING:
 @click.argument("file", type=click.Path(allow_dash=True))
 @click.option(
     "--scoring",
-    type=click.Choice(get_args(Scoring)),
+    metavar="SCORER",
     default="math",
     show_default=True,
-    help="Compare answers as mathematics, or as exact text.",
+    help="math, exact, another scorer of `clbench list`, or file.py:name.",
 )
 @click.option(
     "--timeout",
@@ -36,7 +37,7 @@ if TYPE_CHECKING:
     type=click.Choice(["comma", "point"]),
     help="The gold answers' decimal mark, if they leave it unclear.",
 )
-def command(file: str, scoring: Scoring, timeout: float, decimal: "DecimalMark | None") -> None:
+def command(file: str, scoring: str, timeout: float, decimal: "DecimalMark | None") -> None:
     """Grade model outputs against gold answers.
 
     FILE holds JSON Lines or a table with "gold" and "output", and optionally "truncated",
@@ -44,10 +45,13 @@ def command(file: str, scoring: Scoring, timeout: float, decimal: "DecimalMark |
     "answer" and "timed_out".
     """
     from clbench.cli.console import say
+    from clbench.extension.scoring import load_scorer
     from clbench.grading import Grader
 
     verdicts = []
-    with Grader(scoring, timeout=timeout) as grader:
+    is_graders = scoring in get_args(Scoring)
+    grader = Grader(cast(Scoring, scoring), timeout=timeout) if is_graders else load_scorer(scoring)
+    with closing(grader):
         cases, notes = _read(file, scoring, decimal)
         for case in cases:
             verdict = grader.grade(
@@ -59,9 +63,7 @@ def command(file: str, scoring: Scoring, timeout: float, decimal: "DecimalMark |
         say(line)
 
 
-def _read(
-    file: str, scoring: Scoring, decimal: "DecimalMark | None"
-) -> tuple[list["Case"], list[str]]:
+def _read(file: str, scoring: str, decimal: "DecimalMark | None") -> tuple[list["Case"], list[str]]:
     from clbench.data.contents import chunks
     from clbench.data.rows import DataFile
     from clbench.data.saved_outputs import read_cases
@@ -79,15 +81,18 @@ def _summary(cases: list["Case"], verdicts: list["Verdict"]) -> list[str]:
     from clbench.data.backslashes import explain
 
     correct = sum(verdict.correct for verdict in verdicts)
+    total = f"{correct:,.0f} of {len(cases):,} correct ({correct / len(cases):.1%})"
+    if any(0 < verdict.correct < 1 for verdict in verdicts):
+        total = f"Mean score of {len(cases):,}: {correct / len(cases):.4f}"
     lines = [
-        f"{correct:,} of {len(cases):,} correct ({correct / len(cases):.1%}). "
+        f"{total}. "
         f"No answer: {sum(verdict.answer is None for verdict in verdicts):,}. "
         f"Truncated: {sum(case.truncated for case in cases):,}. "
         f"Timed out: {sum(verdict.timed_out for verdict in verdicts):,}."
     ]
     rows = list(enumerate(zip(cases, verdicts, strict=True), 1))
     if labelled := sum(case.label is not None for case in cases):
-        differing = [n for n, (case, verdict) in rows if case.label == (not verdict.correct)]
+        differing = [n for n, (case, verdict) in rows if case.label == (verdict.correct < 1)]
         agreed = labelled - len(differing)
         lines.append(f"Agrees with {agreed:,} of {labelled:,} labels ({agreed / labelled:.2%}).")
         if differing:

@@ -9,10 +9,12 @@ import click
 
 from clbench.cli import reporting
 from clbench.cli.console import printable, say
+from clbench.cli.scorers import scorer_option, scorers_of
 from clbench.core.errors import InputError, RunError
 
 if TYPE_CHECKING:
     from clbench.reporting.analysis.runs import Run
+    from clbench.reporting.analysis.verification import LevelScorers
 
 
 @click.command("verify")
@@ -20,11 +22,19 @@ if TYPE_CHECKING:
 @click.option("--rerun", is_flag=True, help="Also repeat each run, and compare item by item.")
 @click.option("--data", help="For --rerun: where the data is on this machine.")
 @click.option("--model", help="For --rerun: where the model is on this machine.")
-def command(paths: tuple[Path, ...], rerun: bool, data: str | None, model: str | None) -> None:
+@scorer_option
+def command(
+    paths: tuple[Path, ...],
+    rerun: bool,
+    data: str | None,
+    model: str | None,
+    scorer_specs: tuple[str, ...],
+) -> None:
     """Check leaderboards and runs against their per-item results.
 
     A run whose samples are at hand is graded again. Exits with 1 if a check fails.
     """
+    from clbench.reporting.analysis.verification import sample_faults
 
     if not rerun and (data or model):
         raise InputError("--data and --model are used only with --rerun; add it, or leave them out")
@@ -37,7 +47,8 @@ def command(paths: tuple[Path, ...], rerun: bool, data: str | None, model: str |
         if not subjects:
             _tell(f"{path} has no boards and no runs, so there is nothing to verify.")
         for place, runs, own in subjects:
-            own += _regraded(runs)
+            with scorers_of([run for run in runs if run.samples_file], scorer_specs) as scorers:
+                own += [fault for run in scorers for fault in sample_faults(run, scorers[run])]
             if rerun and not own:
                 own += [
                     fault
@@ -45,7 +56,7 @@ def command(paths: tuple[Path, ...], rerun: bool, data: str | None, model: str |
                     if not run.diverged
                     for fault in _repeated(run, data, model)
                 ]
-            _tell(f"FAILED  {place}" if own else f"ok      {place}: {_done(runs, rerun)}")
+            _tell(f"FAILED  {place}" if own else f"ok      {place}: {_done(runs, scorers, rerun)}")
             for fault in own:
                 say(fault, style="red")
             faults += own
@@ -66,15 +77,6 @@ def _subjects(path: Path) -> list[tuple[Path, list["Run"], list[str]]]:
     ]
 
 
-def _regraded(runs: Sequence["Run"]) -> list[str]:
-    sampled = [run for run in runs if run.samples_file]
-    if not sampled:
-        return []
-    from clbench.reporting.analysis.verification import sample_faults
-
-    return [fault for run in sampled for fault in sample_faults(run)]
-
-
 def _repeated(run: "Run", data: str | None, model: str | None) -> list[str]:
     from clbench.api import rerun
     from clbench.reporting.analysis.runs import as_run
@@ -86,16 +88,21 @@ def _repeated(run: "Run", data: str | None, model: str | None) -> list[str]:
         return rerun_faults(run, as_run(rerun(run.record, out, data=data, model=model), out))
 
 
-def _done(runs: Sequence["Run"], rerun: bool) -> str:
-    from clbench.reporting.analysis.verification import has_present_rules
+def _done(runs: Sequence["Run"], scorers: "dict[Run, LevelScorers]", rerun: bool) -> str:
+    from clbench.reporting.analysis.verification import absent_scorers, has_present_rules
 
-    sampled = [has_present_rules(run) for run in runs if run.samples_file]
+    present = {run: has_present_rules(run, own) for run, own in scorers.items()}
+    absent = {run: absent_scorers(run, own) for run, own in scorers.items()}
+    names = ", ".join(dict.fromkeys(name for own in absent.values() for name in own))
+    regraded = sum(present[run] and not absent[run] for run in scorers)
     finished = sum(not run.diverged for run in runs)
     return (
-        f"{finished} run{'s' * (finished != 1)} recomputed, {sum(sampled)} regraded, "
+        f"{finished} run{'s' * (finished != 1)} recomputed, {regraded} regraded, "
         f"{finished * rerun} rerun"
         + f", {len(runs) - finished} diverged" * (finished < len(runs))
-        + "; its grading rules are not the present ones, see clbench regrade" * (not all(sampled))
+        + "; its grading rules are not the present ones, see clbench regrade"
+        * (not all(present.values()))
+        + f"; to regrade with {names}, give it as --scorer" * bool(names)
     )
 
 

@@ -5,38 +5,55 @@ from collections.abc import Mapping
 from typing import Any
 
 from clbench.core.errors import InputError
-from clbench.core.record import Sample
-from clbench.grading import GRADER_VERSION, Grader
+from clbench.core.record import Sample, pack_bits
+from clbench.grading import GRADER_VERSION
 from clbench.reporting.analysis.methods import methods_of
 from clbench.reporting.analysis.protocol import describe_difference, differing, protocol_of
 from clbench.reporting.analysis.runs import Run
 from clbench.reporting.analysis.samples import read_samples, stage_of
+from clbench.scorers.scorer import Scorer
 
-_Verdicts = dict[tuple[object, ...], bool]
+LevelScorers = Mapping[int, Scorer]
+"""By the level's position. A scorer that is not at hand is left out."""
+_Verdicts = dict[tuple[object, ...], float]
 
 
-def has_present_rules(run: Run) -> bool:
-    return run.record["provenance"]["grader_version"] == GRADER_VERSION
+def has_present_rules(run: Run, scorers: LevelScorers) -> bool:
+    return run.record["provenance"]["grader_version"] == GRADER_VERSION and all(
+        _is_as_recorded(run, level, scorer) for level, scorer in scorers.items()
+    )
 
 
-def sample_faults(run: Run) -> list[str]:
-    """Recount what the record says of the samples, and grade them again if its rules are ours."""
+def absent_scorers(run: Run, scorers: LevelScorers) -> list[str]:
+    tasks = (run.config["tasks"][n] for index, n in enumerate(run.levels) if index not in scorers)
+    return list(dict.fromkeys(task["scorer"]["name"] for task in tasks))
+
+
+def sample_faults(run: Run, scorers: LevelScorers) -> list[str]:
+    """Recount what the record says of the samples, and grade again where its rules are ours."""
     counted: Counter[tuple[str, int, int]] = Counter()
     problems: dict[tuple[int, int], tuple[object, ...]] = {}
+    unanswered: list[list[bool]] = [[] for _ in run.levels]
+    usable = {level: s for level, s in scorers.items() if _is_as_recorded(run, level, s)}
     verdicts: _Verdicts = {}
     disputed = []
     try:
-        with Grader(run.config.get("scoring", "math")) as grader:
-            for item, sample in read_samples(run):
-                problem = (sample["id"], sample["prompt"], sample["gold"], *sample["alternatives"])
-                if problems.setdefault((sample["level"], item), problem) != problem:
-                    return [f"{run.samples_file}: problem {sample['id']} differs between stages"]
-                counted.update((kind, stage_of(sample), sample["level"]) for kind in _kinds(sample))
-                if has_present_rules(run) and not _upheld(sample, grader, verdicts):
-                    disputed.append(sample)
+        for item, sample in read_samples(run):
+            level, stage = sample["level"], stage_of(sample)
+            problem = (sample["id"], sample["prompt"], sample["gold"], *sample["alternatives"])
+            if problems.setdefault((level, item), problem) != problem:
+                return [f"{run.samples_file}: problem {sample['id']} differs between stages"]
+            counted.update((kind, stage, level) for kind in _kinds(sample))
+            if stage == len(run.levels):
+                unanswered[level].append(sample["truncated"] or sample["answer"] is None)
+            if level in usable and not _upheld(sample, usable[level], verdicts):
+                disputed.append(sample)
     except InputError as error:
         return [str(error)]
-    return ([_dispute(run, disputed)] if disputed else []) + _miscounts(run, counted)
+    faults = ([_dispute(run, disputed)] if disputed else []) + _miscounts(run, counted)
+    if run.stored.get("unanswered") not in (None, list(map(pack_bits, unanswered))):
+        faults.append(f"{run.file}: unanswered does not match the samples")
+    return faults
 
 
 def rerun_faults(run: Run, again: Run) -> list[str]:
@@ -62,6 +79,12 @@ def rerun_faults(run: Run, again: Run) -> list[str]:
     ]
 
 
+def _is_as_recorded(run: Run, level: int, scorer: Scorer) -> bool:
+    if tasks := run.config.get("tasks"):
+        return bool(tasks[run.levels[level]]["scorer"]["version"] == scorer.version)
+    return run.record["provenance"]["grader_version"] == scorer.version
+
+
 def _kinds(sample: Sample) -> list[str]:
     flags = {
         "truncated": sample["truncated"],
@@ -71,13 +94,13 @@ def _kinds(sample: Sample) -> list[str]:
     return [kind for kind, flag in flags.items() if flag]
 
 
-def _upheld(sample: Sample, grader: Grader, verdicts: _Verdicts) -> bool:
+def _upheld(sample: Sample, scorer: Scorer, verdicts: _Verdicts) -> bool:
     if sample["timed_out"]:  # A faster machine might finish it; that it counted as wrong is enough.
         return not sample["correct"]
     gold, output, others = sample["gold"], sample["output"], sample["alternatives"]
-    key = (gold, output, sample["truncated"], *others)
+    key = (scorer, gold, output, sample["truncated"], *others)
     if key not in verdicts:
-        verdict = grader.grade(gold, output, truncated=sample["truncated"], alternatives=others)
+        verdict = scorer.grade(gold, output, truncated=sample["truncated"], alternatives=others)
         verdicts[key] = verdict.correct
     return verdicts[key] == sample["correct"]
 
