@@ -86,7 +86,7 @@ def _is_plain(row: Row, columns: dict[str, list[str]]) -> bool:
         return False
     texts = [name for name in problem + solution if row.has(name)]
     lists = [name for name in texts + answer if fold(name) != "answer"]
-    has_list = any(isinstance(row._raw(name), list) for name in lists)
+    has_list = any(isinstance(_cell(row, name), list) for name in lists)
     return not has_list and all(chat_in(row, name) is None for name in texts)
 
 
@@ -134,6 +134,8 @@ def _choose_columns(row: Row, given: Columns) -> tuple[str, str | None, str | No
     if not asked:
         others = ", and no chat, prompt or instruction"
         raise _no_column(row, "problem", list(_PLAIN["problem"]), others)
+    if not _filled(row, [asked]) and fold(asked) != "instruction":
+        raise row.error(f"{asked!r} is empty; fill it in or remove the row")
     if not (is_chat or solved or answered):
         raise _no_column(row, "answer", ["answer", "solution"])
     return asked, solved, answered, system
@@ -185,7 +187,7 @@ def _question(row: Row, column: str) -> str:
 
 def _solution(row: Row, column: str, note: Callable[..., None]) -> str:
     """Of several, as OpenR1 has, the first that was found right and is complete."""
-    value = unpacked(row._raw(column)) if fold(column) == "generations" else row._raw(column)
+    value = _cell(row, column)
     if not isinstance(value, list):
         return row.text(column, required=False)
 
@@ -200,6 +202,11 @@ def _solution(row: Row, column: str, note: Callable[..., None]) -> str:
                 note("with several solutions, of which the first not marked wrong is used", row)
             return row._as_text(column, text)
     return ""
+
+
+def _cell(row: Row, column: str) -> Any:
+    """Text such as `[1, 2]` stays text, but for the column that is known to hold a list."""
+    return unpacked(row._raw(column)) if fold(column) == "generations" else row._raw(column)
 
 
 def _answers(row: Row, column: str, note: Callable[..., None]) -> list[str]:

@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from numbers import Real
 from typing import Any
@@ -79,11 +79,11 @@ class Scorer:
                 f"scorer {self.name} failed on the gold answer {values['gold'][:60]!r}: "
                 f"{type(error).__name__}: {error}"
             ) from error
-        if isinstance(result, Verdict):
-            return result
-        score: Any = result.tolist() if hasattr(result, "tolist") else result
+        verdict = result if isinstance(result, Verdict) else Verdict(result, values["output"])
+        score: Any = verdict.correct
+        score = score.tolist() if hasattr(score, "tolist") else score
         if not isinstance(score, Real) or not 0 <= float(score) <= 1:
             raise RunError(
                 f"scorer {self.name} returned {result!r}; it must give a number from 0 to 1"
             )
-        return Verdict(score if isinstance(score, bool) else float(score), values["output"])
+        return replace(verdict, correct=score if isinstance(score, bool) else float(score))

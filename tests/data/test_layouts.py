@@ -214,7 +214,7 @@ def test_proofs_are_trained_on_as_written_and_never_tested(save):
     save("d/train.jsonl", rows)
     curriculum = load("custom", save("d/test.jsonl", rows).parent)
     assert len(curriculum.levels[0].test) == 1
-    assert "8 rows left out, with 'proof' in place of an answer" in curriculum.notes[2]
+    assert "8 rows left out, with 'proof' in place of an answer" in " ".join(curriculum.notes)
 
 
 def test_follow_ups_with_the_same_words_are_different_problems(save):
@@ -253,7 +253,7 @@ def test_other_scorers_than_math_add_nothing_to_prompt_or_target(
 @pytest.mark.parametrize(
     ("spec", "files", "sizes"),
     [
-        ("custom", "hard.csv easy.jsonl.gz", {"easy": (4, 0, 1), "hard": (4, 0, 1)}),
+        ("custom", "hard.csv.gz easy.jsonl.gz", {"easy": (4, 0, 1), "hard": (4, 0, 1)}),
         (
             "custom",
             "d/a/train.json d/a/eval.json d/a/test.json d/b/train.json d/b/eval.json",

@@ -20,7 +20,7 @@ scoring = "mine.py:length"
 [alike]
 scoring = "similarity"
 """
-BENCH = "custom:tasks=tasks.toml,order=long,alike,plain"
+BENCH = "custom:tasks=tasks.toml,order=long,alike,plain,scoring=exact"
 
 
 class Sampling:
@@ -70,7 +70,7 @@ def test_each_level_is_asked_and_scored_its_own_way(run, read_lines):
     long, alike, plain = ([s for s in samples if s["level"] == level] for level in range(3))
     assert long[0]["prompt"].startswith("Sys.\nLong: long ")
     assert alike[0]["prompt"].endswith("?\n")
-    assert "\\boxed" in plain[0]["prompt"]
+    assert plain[0]["prompt"].startswith("Sys.\nplain ")
     assert max(len(s["output"]) for s in long) < max(len(s["output"]) for s in alike)
     expected = [1 / (1 + len(s["output"].strip())) for s in long]
     assert [row[0] for row in (record["accuracy_untrained"], *record["accuracy"])] == expected
@@ -78,7 +78,7 @@ def test_each_level_is_asked_and_scored_its_own_way(run, read_lines):
     assert [task["scorer"]["name"] for task in tasks.values()] == [
         "mine.py:length",
         "similarity",
-        "math",
+        "exact",
     ]
     assert (tasks["long"]["prompt"], tasks["long"]["max_new_tokens"]) == ("Long: {problem}", 6)
 

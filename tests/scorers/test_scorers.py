@@ -7,6 +7,7 @@ import pytest
 
 from clbench import InputError, RunError
 from clbench.extension.scoring import load_scorer
+from clbench.grading import Verdict
 
 
 def score(spec, gold, output, **more):
@@ -74,6 +75,7 @@ def test_a_function_gets_the_reply_and_its_best_gold_counts():
     [
         (lambda gold, output: 75, RunError, "returned 75; it must give a number from 0 to 1"),
         (lambda gold, output: float("nan"), RunError, "returned nan"),
+        (lambda gold, output: Verdict(2, output), RunError, "from 0 to 1"),
         (lambda gold, output: None, RunError, "returned None"),
         (lambda gold, output: int(output), RunError, "failed on the gold answer 'a': ValueError"),
         (lambda prediction, reference: 1, InputError, "must name its arguments gold and output"),
