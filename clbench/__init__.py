@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from clbench.plugin_checks.checks import check
     from clbench.probes.measurement import Measurement
     from clbench.probes.probed_model import ProbedModel
+    from clbench.reporting.frames import load
     from clbench.runs.avalanche_export import AvalancheModel, to_avalanche
     from clbench.studies.sweep import sweep
 
@@ -47,6 +48,7 @@ __all__ = [
     "dry_run",
     "evaluate",
     "hookimpl",
+    "load",
     "option",
     "run",
     "sweep",
@@ -66,6 +68,7 @@ _HOMES = {
     "dry_run": "api",
     "evaluate": "api",
     "hookimpl": "extension.hooks",
+    "load": "reporting.frames",
     "run": "api",
     "sweep": "studies.sweep",
     "to_avalanche": "runs.avalanche_export",

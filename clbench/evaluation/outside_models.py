@@ -100,8 +100,16 @@ class OutsideModel:
 
     def load(self, base: ModelSource, device: torch.device) -> Any:
         """In fp32, with an adapter folded in."""
-        if not self.is_adapter:
-            return self.source(base).model(device)
+        model = self._merged(base, device) if self.is_adapter else self.source(base).model(device)
+        for name, weight in model.named_parameters():
+            if not weight.isfinite().all():
+                raise InputError(
+                    f"{self.name} holds weights that are not finite, as in {name}; "
+                    "its training diverged, and it has no score"
+                )
+        return model
+
+    def _merged(self, base: ModelSource, device: torch.device) -> Any:
         import peft  # Slow to import.
 
         model = base.model(device)

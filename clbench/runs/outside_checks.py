@@ -33,6 +33,8 @@ def _order_doubts(plan: Plan) -> Iterator[str]:
     """A shell sorts `out/*` by the alphabet."""
     given, levels = list(plan.checkpoints), [level.name for level in plan.curriculum.levels]
     names = [Path(name).name for name in given]
+    if sorted(names) != sorted(levels):  # `data export` numbers its files.
+        names = [re.sub(r"^\d+-", "", name) for name in names]
     if names != levels and sorted(names) == sorted(levels):
         raise InputError(
             f"the checkpoints are named after the levels, whose order is {', '.join(levels)}; "

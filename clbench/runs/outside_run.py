@@ -130,11 +130,14 @@ class OutsideRun:
         return site, site.evaluator(self.plan.curriculum, meter)
 
     def _measure(self, site: Site, evaluator: Evaluator, level: int, label: str) -> None:
-        state, saved = self.state, self.saved
+        state, saved, before = self.state, self.saved, self.state.evaluated_weights
         # Equal weights under another config are another model.
         state.level, state.label, state.evaluated_weights = level, label, ""
         with saved.stop:
             measure_stage(state, site, evaluator, self.plan.probes, saved.journal.tick)
+            if state.evaluated_weights == before:
+                names = [self.base.name, *(model.name for model in self.models)]
+                state.warn(f"{names[level + 1]} has the same weights as {names[level]}")
             saved.journal.entries.clear()
             saved.cost = evaluator.meter.totals()
             saved.save()

@@ -74,7 +74,7 @@ def make_plan(
     """`request` holds `clbench.run`'s keywords or, with `checkpoints`, `clbench.evaluate`'s."""
     given = _merge_config_file(request)
     if checkpoints:
-        for name in given.keys() & {"plugin", *TRAINING_ONLY}:
+        for name in sorted(given.keys() & {"plugin", *TRAINING_ONLY}):
             raise InputError(f"{name} is a setting of training, and eval trains nothing; drop it")
     specs = [] if checkpoints else _as_list(given.pop("plugin", None))
     bench, probes = given.pop("bench", DEFAULT_BENCH), probe_specs(given.pop("probe", None))
