@@ -157,6 +157,8 @@ def _cost(run: Run) -> str:
         text += f" ({cost['reused_seconds']:.1f} s of it cached)"
     if sampled := cost["tokens"].get("sampled"):
         text += f"; {sampled:,} tokens sampled"
+    if run.stored_examples:
+        text += f"; {run.stored_examples:,} examples stored"
     return f"{text}; peak memory {cost['peak_memory_bytes'] / 1e9:.1f} GB"
 
 

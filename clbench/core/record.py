@@ -152,14 +152,29 @@ class Divergence(Setup):
     diverged: str
 
 
+class Trial(TypedDict):
+    settings: dict[str, Any]
+    """By `lr` or `ewc:gamma`."""
+    metrics: list[Metrics | None]
+    """On dev, for each seed; None where it diverged."""
+
+
+class Tuning(TypedDict):
+    """The part of a study's report that tables and figures read."""
+
+    chosen: dict[str, Any] | None
+    trials: list[Trial]
+
+
 class Record(Setup, Figures):
     training: list[dict[str, Any]]
-    """Per level: examples, updates, loss, cut examples and the share of weights that changed."""
+    """Per level: examples used, cut and stored, updates, loss, and the share of weights changed."""
     evidence: list[dict[str, Any]]
     """Per plugin: its `name`, and under `levels` what it logged on each."""
     warnings: list[str]
     cost: Cost
     probes: NotRequired[dict[str, Probe]]
+    tuning: NotRequired[Tuning]
     trained_ahead: NotRequired[bool]
     """Whether a method trained on a level before its turn. Such a run has no AP or Forget."""
 

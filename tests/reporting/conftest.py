@@ -156,6 +156,8 @@ def run_writer():
         probes=None,
         ahead=False,
         sampled=0,
+        examples=(),
+        tuning=None,
         cut_off=None,
         **settings,
     ):
@@ -174,6 +176,8 @@ def run_writer():
         record = build_record(plugins, flags, seconds, stored, provenance or {}, settings)
         record["cost"]["tokens"]["sampled"] = sampled
         record["probes"] = {name: probe_entry(**probe) for name, probe in (probes or {}).items()}
+        record["training"] = [{"stored_examples": count} for count in examples]
+        record |= {"tuning": tuning} if tuning else {}
         if ahead:
             record["trained_ahead"] = True
             record["metrics"] |= dict.fromkeys(("AP", "Forget", "BWT", "FWT"))

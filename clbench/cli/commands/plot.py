@@ -14,7 +14,10 @@ from clbench.core.errors import InputError
 if TYPE_CHECKING:
     from clbench.reporting.analysis.groups import Group
 
-_KINDS = ("levels", "easy-hard", "matrix", "forget", "probes", "cost", "sensitivity")
+_KINDS = (
+    *("levels", "easy-hard", "matrix", "forget", "pareto", "tuning", "probes", "cost"),
+    "sensitivity",
+)
 _FORMATS = ("png", "svg", "pdf")
 
 
@@ -122,7 +125,7 @@ def _draw(
         missed.append(f"{group.title}: every run diverged")
         return
     wanted = painters(group, kinds, easy)
-    if wanted and len(group.rows) > MOST_ROWS:
+    if wanted.keys() - {"pareto", "tuning"} and len(group.rows) > MOST_ROWS:
         say(f"Drawing {MOST_ROWS} of {len(group.rows)} rows; choose others with --method.")
     if "sensitivity" in (kinds or _KINDS):
         options = [option] if option else swept_options(group, fewest=2 if kinds else 3)

@@ -112,10 +112,7 @@ def group_runs(runs: Iterable[Run], methods: Mapping[Run, Method] | None = None)
     parts = [same + guests.get(key, []) for same, key in hosts]
     parts += [same for key, same in guests.items() if all(key != other for _, other in hosts)]
     groups = [_group(same, methods) for same in parts]
-    named = []
-    for alike in gather(groups, lambda group: group.title):
-        keys = distinguishing([group.protocol for group in alike])
-        named += [replace(group, variant=describe(group.protocol, keys)) for group in alike]
+    named = [each for alike in gather(groups, lambda g: g.title) for each in _with_variants(alike)]
     return sorted(named, key=lambda group: (group.protocol["split"] != "test", group.title))
 
 
@@ -131,6 +128,17 @@ def slug(text: str) -> str:
     return re.sub(r"[^a-z0-9.]+", "-", text.lower())[:80].strip("-.") or "unnamed"
 
 
+def _with_variants(alike: Sequence[Group]) -> list[Group]:
+    """A budget that is not known sets nothing apart."""
+    trained = [g.protocol for g in alike if g.protocol != without_training(g.protocol)]
+    shared = distinguishing([without_training(group.protocol) for group in alike])
+    keys = list(dict.fromkeys([*(distinguishing(trained) if trained else ()), *shared]))
+    return [
+        replace(g, variant=describe(g.protocol, keys if g.protocol in trained else shared))
+        for g in alike
+    ]
+
+
 def _group(runs: list[Run], methods: Mapping[Run, Method]) -> Group:
     notes: list[str] = []
     by_method = gather(runs, lambda run: methods[run].row)
@@ -139,6 +147,7 @@ def _group(runs: list[Run], methods: Mapping[Run, Method]) -> Group:
             methods[same[0]],
             plugins=min((methods[run].plugins for run in same), key=_length),
             given=frozenset().union(*(methods[run].given for run in same)),
+            tuned=frozenset().union(*(methods[run].tuned for run in same)),
         )
         for same in by_method
     ]

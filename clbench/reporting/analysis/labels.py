@@ -17,9 +17,10 @@ def full_labels(methods: Sequence[Method]) -> list[str]:
 
 
 def printed_labels(methods: Sequence[Method]) -> list[str]:
-    """For readers: no setting at its default, and no rate unless it alone tells rows apart."""
+    """For readers: no default, and a rate or a tuned value only if it alone tells rows apart."""
     varying = _varying(methods) - {RATE}
     shown = [set(m.given) | {k for k in varying if not _is_default(m, k)} for m in methods]
+    shown = [knobs - method.tuned for knobs, method in zip(shown, methods, strict=True)]
     return _titled(methods, _told_apart(methods, shown))
 
 

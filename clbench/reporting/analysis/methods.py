@@ -54,6 +54,8 @@ class Method:
     """The user's label. Runs of one method under two labels are two rows."""
     outside: bool = False
     """Trained elsewhere, so that only its title says what it is."""
+    tuned: frozenset[Knob] = frozenset()
+    """Those whose values a study chose on dev."""
 
     @property
     def is_vanilla(self) -> bool:
@@ -131,8 +133,17 @@ def methods_of(runs: Sequence[Run]) -> dict[Run, Method]:
         if run.outside:
             knobs = {knob: knobs[knob] for knob in (_ORDER, _JOINT)}
         names = tuple(plugin["name"] for plugin in plugins)
-        methods[run] = Method(names, knobs, frozenset(given), run.label, run.outside)
+        tuned = _tuned(run, names).intersection(knobs)
+        methods[run] = Method(names, knobs, frozenset(given), run.label, run.outside, tuned)
     return methods
+
+
+def _tuned(run: Run, plugins: Sequence[str]) -> frozenset[Knob]:
+    chosen = run.record["tuning"]["chosen"] if "tuning" in run.record else None
+    owners = {"": None} | {key: index for index, key in enumerate(short_names(plugins))}
+    parts = (name.rpartition(":") for name in chosen or ())
+    keyed = ((owner and short_names([owner])[0], name) for owner, _, name in parts)
+    return frozenset(Knob(owners[key], name) for key, name in keyed if key in owners)
 
 
 def declared_code(run: Run) -> list[str]:

@@ -24,6 +24,7 @@ class MeanCost:
     stored_bytes: float
     sampled_tokens: float
     """Those that the model wrote for the plugins, which `tokens` leaves out."""
+    stored_examples: float | None
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,19 +86,22 @@ def run_cost(run: Run) -> MeanCost:
     cost = run.record["cost"]
     tokens = cost["tokens"].get("train", 0) + cost["tokens"].get("plugins", 0)
     sampled = cost["tokens"].get("sampled", 0)
-    return MeanCost(run.seconds, None, tokens, cost["plugin_state_bytes"], sampled)
+    stored = cost["plugin_state_bytes"]
+    return MeanCost(run.seconds, None, tokens, stored, sampled, run.stored_examples)
 
 
 def _cost(row: MethodRow, vanilla: MethodRow | None) -> MeanCost | None:
     if row.outside:
         return None
     costs = list(map(run_cost, row.runs))
+    examples = [cost.stored_examples for cost in costs if cost.stored_examples is not None]
     return MeanCost(
         seconds=fmean(cost.seconds for cost in costs),
         time_vs_vanilla=_time_ratio(row, vanilla) if vanilla else None,
         tokens=fmean(cost.tokens for cost in costs),
         stored_bytes=fmean(cost.stored_bytes for cost in costs),
         sampled_tokens=fmean(cost.sampled_tokens for cost in costs),
+        stored_examples=fmean(examples) if examples else None,
     )
 
 

@@ -139,6 +139,12 @@ class Run:
         return seconds["train"] + seconds["plugins"]
 
     @property
+    def stored_examples(self) -> int | None:
+        """The most of earlier levels that its plugins had at hand. Older records do not say."""
+        counts: list[Any] = [level.get("stored_examples") for level in self.record["training"]]
+        return None if None in counts else max(counts, default=None)
+
+    @property
     def samples_file(self) -> Path | None:
         file = self.file.with_name(SAMPLES_FILE)
         return file if self.file.name == RESULT_FILE and file.is_file() else None
@@ -272,6 +278,9 @@ def _check_shape(record: Record) -> None:
     amounts = (cost["seconds"]["train"], cost["seconds"]["plugins"], cost["plugin_state_bytes"])
     if not all(0 <= amount < math.inf for amount in amounts):
         raise ValueError("a cost is negative or not finite")
+    counts = (level.get("stored_examples", 0) for level in record["training"])
+    if not all(isinstance(count, int) and count >= 0 for count in counts):
+        raise ValueError("stored_examples is not a count")
 
 
 def _checked_metrics(run: Run) -> Metrics:

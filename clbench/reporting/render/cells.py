@@ -1,6 +1,7 @@
 """The cells and marks that both layouts of a table are made of."""
 
 import math
+import sys
 from collections.abc import Sequence
 
 from rich.filesize import decimal
@@ -83,3 +84,10 @@ def cost_cells(cost: MeanCost | None) -> list[Cell]:
 
 def sampled_cell(cost: MeanCost | None) -> Cell:
     return Cell(f"{cost.sampled_tokens:,.0f}", cost.sampled_tokens) if cost else MISSING
+
+
+def examples_cell(entry: Standing) -> Cell:
+    if entry.cost and any(run.mixes_levels for run in entry.row.runs):
+        return Cell("all", sys.maxsize)
+    count = entry.cost.stored_examples if entry.cost else None
+    return MISSING if count is None else Cell(f"{count:,.0f}", count)

@@ -58,8 +58,8 @@ def _line(group: Group, entry: Standing, measures: Sequence[Measure]) -> Line:
         line |= zip(names, _interval(row, measure), strict=True)
     line |= {"tied_with_best": entry.tied, "p_vs_best": entry.p_value}
     line |= asdict(entry.cost) if entry.cost else {field.name: None for field in fields(MeanCost)}
-    sampled = line.pop("sampled_tokens")  # Columns that are newer come last.
-    line |= {"diverged": len(row.diverged), "sampled_tokens": sampled}
+    newer = {name: line.pop(name) for name in ("sampled_tokens", "stored_examples")}
+    line |= {"diverged": len(row.diverged), **newer}  # Format 1's columns keep their places.
     line |= {"trained_ahead": row.trained_ahead, "outside": row.outside}
     plugins = (
         [{"name": n, "options": method.options(i)} for i, n in enumerate(method.plugins)]

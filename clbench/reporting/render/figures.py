@@ -14,9 +14,11 @@ from clbench.reporting.analysis.groups import Group, MethodRow
 from clbench.reporting.analysis.measures import ACC, AP, DROP, FORGET, FP, Measure, probe_changes
 from clbench.reporting.analysis.scores import probe_scores, stage_scores
 from clbench.reporting.analysis.statistics import EXACTLY_ZERO, estimate
+from clbench.reporting.analysis.sweeps import row_sweeps, trial_sweeps
 from clbench.reporting.render import canvas, plotting
 from clbench.reporting.render.canvas import Style
 from clbench.reporting.render.lineup import Lineup, caption
+from clbench.reporting.render.pareto import pareto_figure
 from clbench.reporting.render.sensitivity import lay_out, series_over
 
 _TURN: Style = {"color": "#fff6d9"}
@@ -106,6 +108,18 @@ class Figures:
             panel.set(xlabel=f"{measure.name} (lower is better)", ylabel="ACC")
         self._finish_scatter(figure, axes, {row: looks[row] for row in styles})
         return figure
+
+    def pareto(self) -> Figure:
+        """AP against Forget, along the rows of each method."""
+        if not (sweeps := row_sweeps(self._group)):
+            raise InputError("no row has an AP and a Forget; --kind forget shows Drop")
+        return pareto_figure(f"AP against Forget: {self._group.title}", sweeps)
+
+    def tuning(self) -> Figure:
+        """The same along each row's tuning trials, which met other items than the rows."""
+        if not (sweeps := trial_sweeps(self._group)):
+            raise InputError("no row has tuning trials with a Forget; give its study a [tuning]")
+        return pareto_figure(f"Tuning trials on dev: {self._group.title}", sweeps)
 
     def cost(self) -> Figure:
         """ACC against time, stored bytes and sampled tokens, of the rows whose cost is known."""
@@ -246,11 +260,17 @@ def painters(
         "easy-hard": partial(figures.easy_hard, easy),
         "matrix": figures.matrix,
         "forget": figures.forget,
+        "pareto": figures.pareto,
+        "tuning": figures.tuning,
         "probes": figures.probes,
         "cost": figures.cost,
     }
-    has_probes = any(run.probes for run in group.runs)
-    wanted = kinds or [kind for kind in every if kind != "probes" or has_probes]
+    has_data = {
+        "pareto": any(len(sweep.points) > 2 for sweep in row_sweeps(group)),
+        "tuning": any("tuning" in run.record for run in group.runs),
+        "probes": any(run.probes for run in group.runs),
+    }
+    wanted = kinds or [kind for kind in every if has_data.get(kind, True)]
     return {kind: paint for kind, paint in every.items() if kind in wanted}
 
 

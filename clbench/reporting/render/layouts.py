@@ -8,6 +8,7 @@ from clbench.core.values import value_text
 from clbench.reporting.analysis.groups import Group, MethodRow, gather
 from clbench.reporting.analysis.labels import RATE
 from clbench.reporting.analysis.measures import ACC, Measure, chosen_measures
+from clbench.reporting.analysis.methods import Method
 from clbench.reporting.analysis.protocol import Protocol, describe, distinguishing
 from clbench.reporting.analysis.ranking import FEWEST_SEEDS, Standing, standings
 from clbench.reporting.render import notes
@@ -16,6 +17,7 @@ from clbench.reporting.render.cells import (
     MISSING,
     TIED,
     cost_cells,
+    examples_cell,
     marks,
     measure_column,
     sampled_cell,
@@ -24,6 +26,7 @@ from clbench.reporting.render.cells import (
 from clbench.reporting.render.tables import Cell, Column, Table
 
 _COSTS = "Time is training and plugin time against vanilla's. Stored is the method's own state."
+_EXAMPLES = "Examples is the most training examples of earlier levels that the method holds."
 _SAMPLED = "Sampled is the tokens that the model wrote for the method, apart from evaluation."
 _NO_TIME = "Time is missing: there is no vanilla run on the same hardware."
 
@@ -38,7 +41,7 @@ def leaderboard(group: Group, metrics: Sequence[str] = (), digits: int = DIGITS)
     if any(entry.rank for entry in entries):
         columns.append((Column("Rank"), [Cell(str(e.rank or ""), e.rank) for e in entries]))
     names = [Cell(e.row.name, mark=TIED * bool(e.tied) + marks(e.row)) for e in entries]
-    columns += [(Column("Method", numeric=False), names), *_rates(rows)]
+    columns += [(Column("Method", numeric=False), names), *_rates(rows), *_tuned(rows)]
     columns.append((Column("Seeds"), list(map(seeds_cell, rows))))
     columns += [(Column(m.heading), measure_column(entries, m, digits)) for m in measures]
     spent, remarks = _costs(entries)
@@ -107,6 +110,17 @@ def _rates(rows: Sequence[MethodRow]) -> _Columns:
     return [(Column(RATE.name), cells)] if len(set(rates) - {None}) > 1 else []
 
 
+def _tuned(rows: Sequence[MethodRow]) -> _Columns:
+    """A column of what else a study chose on dev, if anything."""
+
+    def values(method: Method) -> str:
+        chosen = (knob for knob in method.knobs if knob in method.tuned - {RATE})
+        return ", ".join(f"{knob.name}={value_text(method.knobs[knob])}" for knob in chosen)
+
+    cells = [Cell(values(row.method) if row.method else "") for row in rows]
+    return [(Column("Tuned"), cells)] if any(cell.text for cell in cells) else []
+
+
 def _costs(entries: Sequence[Standing]) -> tuple[_Columns, list[str]]:
     """The columns, and their notes. There are none if nothing was trained here."""
     known = [entry.cost for entry in entries if entry.cost]
@@ -114,6 +128,9 @@ def _costs(entries: Sequence[Standing]) -> tuple[_Columns, list[str]]:
         return [], []
     time, stored = map(list, zip(*(cost_cells(entry.cost) for entry in entries), strict=True))
     columns, told = [(Column("Time"), time), (Column("Stored"), stored)], [_COSTS]
+    if any(cost.stored_examples for cost in known):
+        columns.append((Column("Examples"), list(map(examples_cell, entries))))
+        told.append(_EXAMPLES)
     if any(cost.sampled_tokens for cost in known):
         columns.append((Column("Sampled"), [sampled_cell(entry.cost) for entry in entries]))
         told.append(_SAMPLED)

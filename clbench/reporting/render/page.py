@@ -28,6 +28,8 @@ _CAPTIONS = {
     "easy-hard": "The mean accuracy on the earlier and the later levels, and on all items.",
     "matrix": "Accuracy on every level (across) after every stage (down), as a mean over seeds.",
     "forget": "Up and to the left is better. Bars are 95% intervals.",
+    "pareto": "Up and left is better. A method that only learns less lies on vanilla's line.",
+    "tuning": "The trials on dev from which each row was chosen. They have no intervals.",
     "probes": "What training does to things that it never trains on, with 95% intervals.",
     "cost": "What each method's accuracy costs, where that is known. Bars are 95% intervals.",
 }

@@ -39,10 +39,12 @@ def lines(
             panel.errorbar(beside, values[-1], margins[-1], ecolor=look["color"], fmt="none")
 
 
-def point(panel: Axes, row: MethodRow, across: Measure | float, look: Style) -> Style:
-    """The row's ACC, with its intervals, or with its seeds' own values if they are few."""
+def point(
+    panel: Axes, row: MethodRow, across: Measure | float, look: Style, up: Measure = ACC
+) -> Style:
+    """The row's mean, with its intervals, or with its seeds' own values if they are few."""
     look = look | {"linestyle": "", "markersize": 6.5}
-    (x, x_margin, xs), (y, y_margin, ys) = _coordinate(row, across), _coordinate(row, ACC)
+    (x, x_margin, xs), (y, y_margin, ys) = _coordinate(row, across), _coordinate(row, up)
     if len(row.seeds) >= FEWEST_SEEDS:
         panel.errorbar(
             x, y, y_margin, x_margin, ecolor=look["color"], fmt="none", lw=0.9, alpha=0.5

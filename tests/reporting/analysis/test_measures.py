@@ -27,17 +27,19 @@ def by_definition(levels):
     """Each level is (stages and then a row of cut-off flags, items)."""
     u, *a = np.array([level[:-1].mean(axis=1) for level in levels]).T
     a, (first, *_, last, cut) = np.array(a), np.concatenate(levels, axis=1)
+    counts = [level.shape[1] for level in levels]
+    weights = np.repeat(np.divide(list(SIZES.values()), counts), counts)  # A level keeps its share.
     return {
         "FP": a[-1].mean(),
         "AP": a.diagonal().mean(),
         "Forget": 1 - a[-1].sum() / a.trace(),
-        "ACC": last.mean(),
+        "ACC": np.average(last, weights=weights),
         "BWT": (a[-1] - a.diagonal())[:-1].mean(),
         "FWT": (a.diagonal(1) - u[1:]).mean(),
         "Drop": (a.max(axis=0) - a[-1]).mean(),
-        "Lost": (first - last).clip(0).mean(),
-        "Gained": (last - first).clip(0).mean(),
-        "Lost_unanswered": ((first - last).clip(0) * cut).mean(),
+        "Lost": np.average((first - last).clip(0), weights=weights),
+        "Gained": np.average((last - first).clip(0), weights=weights),
+        "Lost_unanswered": np.average((first - last).clip(0) * cut, weights=weights),
     }
 
 

@@ -125,10 +125,8 @@ def test_a_runs_summary_has_its_probes_and_what_it_lost(capsys, write_run):
     print_record(read_record(folder), folder)
     out = " ".join(capsys.readouterr().out.split())
     margin = stats.ttest_1samp(0.5 * ITEMS, 0).confidence_interval().high - 0.5
-    assert (
-        f"untrained 2.0000 after a 2.1667 after b 2.5000 change +0.5000 95% over items ±{margin:.4f}"
-        in out
-    )
+    assert "untrained 2.0000 after a 2.1667 after b 2.5000 change +0.5000 95% over" in out
+    assert f"+0.5000 95% over items ±{margin:.4f}" in out
     assert "Lost 0.5000 3 went from right to wrong Gained 0.1667 1 went" in out
     assert "Lost_unanswered 0.1667 1 of the lost" in out
     assert "1,234 tokens sampled" in out
