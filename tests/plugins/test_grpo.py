@@ -99,7 +99,7 @@ def test_two_updates_give_trls_weights(small_run, reference, tmp_path, loss, bet
 
 def test_groups_without_spread_are_counted_and_warned_of(small_run):
     record = small_run("grpo:samples=2", bench=sums("exact"), epochs=1).record
-    assert record["evidence"]["grpo"][0]["flat_groups"] == 1
+    assert record["evidence"][0]["levels"][0]["flat_groups"] == 1
     assert any("8 of 8 prompts got the same reward" in w for w in record["warnings"])
 
 
