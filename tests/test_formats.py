@@ -24,7 +24,7 @@ def fixtures(repository):
 
 def assert_ends_as(folder, fixture):
     record, expected = read_record(folder), read_record(fixture)
-    assert record["training"][0] == expected["training"][0]
+    assert record["training"][0].items() >= expected["training"][0].items()
     assert record["cost"]["tokens"]["plugins"] == expected["cost"]["tokens"]["plugins"]
     chosen = [
         [lv.get("chosen_ids") for lv in r["evidence"][0]["levels"]] for r in (record, expected)
@@ -77,7 +77,8 @@ def test_a_format_1_study_goes_on_under_another_spelling_and_without_its_observe
     assert "resuming" in (folders[1] / "output.log").read_text()
     expected = read_record(next(fixtures.glob("board-format-1/runs/*seed1*")))
     assert records[1]["cost"]["plugin_state_bytes"] == expected["cost"]["plugin_state_bytes"]
-    assert records[1]["training"][-1] == pytest.approx(expected["training"][-1], rel=1e-3)
+    last = {name: records[1]["training"][-1][name] for name in expected["training"][-1]}
+    assert last == pytest.approx(expected["training"][-1], rel=1e-3)
     methods = methods_of(list(map(load_run, folders)))
     assert len({method.identity() for method in methods.values()}) == 1
 

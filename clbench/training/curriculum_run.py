@@ -30,6 +30,7 @@ from clbench.training.sampling import Sampler
 from clbench.training.schedule import Batches, Schedule
 from clbench.training.stage_evaluation import StageEvaluation
 from clbench.training.step_log import StepLog
+from clbench.training.stored_examples import stored_examples
 from clbench.training.weight_change import (
     FEW_WEIGHTS_CHANGED,
     changed_share,
@@ -140,6 +141,9 @@ class CurriculumRun:
         counts = self.schedule.counts(level, state.extra_examples, len(batches))
         if any(map(self.plugins.listeners, ("choose_examples", "prepare_examples"))):
             counts["tokens"] = state.trained_tokens
+        counts["stored_examples"] = stored_examples(
+            self.plugins.plugins, state.extra_examples, self.levels[: state.level]
+        )
         mean_loss = state.loss_sum / len(batches)
         state.training.append({**counts, "mean_loss": mean_loss, "weights_changed": changed})
         state.moments, state.extra_examples, state.weight_sample = [], [], []
