@@ -85,9 +85,8 @@ class Custom:
             tasks, by_level = read_tasks(self.tasks, names), {}
             for row in table:
                 name = names.name(self._level_of(row)) or ""
-                by_level.setdefault(name if "scoring" in tasks.get(name, ()) else None, []).append(
-                    row
-                )
+                has_scorer = "scoring" in tasks.get(name, ())
+                by_level.setdefault(name if has_scorer else None, []).append(row)
         examples: dict[Row, Example] = {}
         usual = "{problem}"
         for level, own in by_level.items():
@@ -114,7 +113,8 @@ class Custom:
             raise row.error(
                 f"no column {column!r} among {', '.join(map(repr, list(row.values)[:20]))}. "
                 "Give its name as the option level=NAME, which may be a path such as "
-                "extra_info.level, or add one with `clbench data level`."
+                "extra_info.level; give each level its own files, as easy.csv and easy_test.csv; "
+                "or add one with `clbench data level`."
             )
         return row.text(column)
 

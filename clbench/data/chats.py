@@ -10,6 +10,7 @@ from clbench.data.rows import Row, fold, quoted
 from clbench.data.writing import as_json
 
 Turn = dict[str, Any]
+MARKS = ("reasoning", "untrained")
 
 _ROLES = {
     **dict.fromkeys(("system", "developer"), "system"),
@@ -19,12 +20,16 @@ _ROLES = {
     **dict.fromkeys(("tool", "function", "observation", "ipython"), "tool"),
     **dict.fromkeys(("function_response", "tool_response"), "tool"),
 }
+_CONTENT = ("content", "value", "text")
 _REASONING = ("reasoning_content", "reasoning", "thinking")
 _OPENS_AS_A_CHAT = re.compile(r"""\s*\[\s*\{\s*["'](?:role|content|from|value)["']\s*:""")
 
 
 def chat_in(row: Row, column: str) -> list[Turn] | None:
-    """The turns in a cell; None if it holds something else. A turn's `reasoning` is kept apart."""
+    """The turns in a cell; None if it holds something else.
+
+    Beside what templates take, a turn may have the keys in MARKS.
+    """
     raw = row._raw(column)
     value = unpacked(raw)
     if isinstance(value, str) and _OPENS_AS_A_CHAT.match(value):
@@ -69,8 +74,10 @@ def _turns(row: Row, place: str, item: Any) -> Iterator[Turn]:
         raise row.error(
             f"{place!r} has the role {quoted(written)}; write system, user, assistant or tool"
         )
-    content = next((item[k] for k in ("content", "value", "text") if item.get(k) is not None), None)
+    content = next((item[k] for k in _CONTENT if item.get(k) is not None), None)
     calls = unpacked(item.get("tool_calls") or item.get("function_call")) or []
+    if not calls and item.keys().isdisjoint(_CONTENT):
+        raise row.error(f"{place!r} has no content; its keys are {', '.join(map(quoted, item))}")
     if role == "call":
         role, content, calls = "assistant", None, unpacked(content)
     if role == "tool" and isinstance(content, dict):
@@ -89,6 +96,8 @@ def _turns(row: Row, place: str, item: Any) -> Iterator[Turn]:
     thoughts = [each.get(key) for each in (item, *parts.get("thinking", ())) for key in _REASONING]
     if reasoning := row._as_text(place, next(filter(None, thoughts), None)):
         turn["reasoning"] = reasoning
+    if role == "assistant" and str(item.get("weight")) in ("0", "0.0"):
+        turn["untrained"] = True
     if not results or turn["content"]:
         yield turn
 

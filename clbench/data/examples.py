@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import replace
+from string import ascii_uppercase
 from typing import NamedTuple, get_args
 
 from clbench.core.curriculum import PROBLEM_SLOT, Example, Scoring
@@ -13,6 +14,7 @@ from clbench.data.chats import chat_in
 from clbench.data.decimal_commas import DecimalMark, Gold, restated, with_decimal_commas, with_point
 from clbench.data.doubtful_golds import doubt_about
 from clbench.data.layouts import WORKING, Columns, Found, find_example
+from clbench.data.questions import has_choices, read_questions
 from clbench.data.reading import Rows
 from clbench.data.rows import SPLITS, Row, fold, quoted
 from clbench.grading import Grader, final_answer
@@ -36,6 +38,7 @@ _LABEL = _Form('End with a line "Answer: " followed by the final answer.', "Answ
 _NO_ANSWER = ("proof", "notfound")
 _UNANSWERED = "without an answer, which only training can use"
 _ANSWER_ALONE = "without a worked solution, so the answer alone is trained on"
+_ASKED = "the problem as it was found"
 _DECORATION = re.compile(r"[\s,$]|\\[!,$ ]")
 
 
@@ -87,6 +90,11 @@ def complete_examples(
 ) -> tuple[dict[Row, Example], str]:
     """As `read_examples` returns them."""
     answered = {row._file for row, f in found.items() if any(map(row.has, f.columns["answer"]))}
+    if offered := [row for row in found if has_choices(row)]:
+        if scoring == "choice":
+            found = found | _with_choices(rows, {row: found[row] for row in offered})
+        else:
+            rows.note("The columns of choices are not shown to the model; give scoring=choice.")
     if scoring not in get_args(Scoring):
         return {
             row: _for_scorer(rows, row, each.example, scoring, has_column=row._file in answered)
@@ -99,6 +107,8 @@ def complete_examples(
         examples[row] = answers.with_answer(row, each.example, has_column=has_column)
         if doubt := doubt_about(examples[row].answer):
             rows.note(doubt, row)
+    if answers.guesses + sum(not e.answer for e in examples.values()) > len(examples) / 2:
+        rows.note("Most rows mark no final answer; to score whole replies, give scoring=rouge-l.")
     if scoring == "math" or decimal:  # As text, 3,5 is compared with what was trained on.
         examples |= _with_decimal_points(rows, examples, found, decimal)
     stated = {row: answers.states(e.solution, e.answer) for row, e in examples.items()}
@@ -113,6 +123,27 @@ def complete_examples(
     if form is None or all(each.is_whole_prompt for each in found.values()):
         return examples, PROBLEM_SLOT
     return examples, f"{PROBLEM_SLOT}\n\n{form.request}"
+
+
+def _with_choices(rows: Rows, found: dict[Row, Found]) -> dict[Row, Found]:
+    """The choices follow the problem, unless it lists them, and the answer becomes a letter."""
+    (first, each), *_ = found.items()
+    answer = next(filter(first.has, each.columns["answer"]), "answer")
+    asked = [
+        replace(row, values={**row.values, _ASKED: own.example.problem})
+        for row, own in found.items()
+    ]
+    questions = read_questions(
+        rows, asked, question=_ASKED, choices=None, answer=answer, key=None, has_key_option=False
+    )
+    changed = {}
+    for (row, each), (problem, choices, right) in zip(found.items(), questions, strict=True):
+        lettered = list(zip(ascii_uppercase, choices, strict=False))
+        if not all(re.search(rf"\b{c}[.):] *{re.escape(text)}", problem) for c, text in lettered):
+            problem = "\n".join([problem, *(f"{letter}. {text}" for letter, text in lettered)])
+        example = replace(each.example, problem=problem, answer=ascii_uppercase[right], id="")
+        changed[row] = replace(each, example=example)
+    return changed
 
 
 def _for_scorer(
@@ -136,7 +167,7 @@ class _Answers:
     """Reads solutions as the grader will read a model that has learned from them."""
 
     def __init__(self, rows: Rows, *, is_exact: bool) -> None:
-        self._note = rows.note
+        self._note, self.guesses = rows.note, 0
         self._exact = Grader("exact") if is_exact else None  # It starts no process.
 
     def with_answer(self, row: Row, example: Example, *, has_column: bool) -> Example:
@@ -149,6 +180,7 @@ class _Answers:
             self._note("with the answer taken from the solution", row)
         elif (answer := self._read(example.solution)) not in ("", example.solution):
             self._note("with no marked answer, so it was guessed from the solution's end", row)
+            self.guesses += 1
         return replace(example, answer=answer)
 
     def with_ending(self, row: Row, example: Example, form: _Form | None) -> Example:

@@ -23,7 +23,7 @@ def files_in(folder: Path, notes: Notes) -> list[DataFile]:
     """
     if is_saved_dataset(folder):
         return [DataFile(folder, str(folder), folder.resolve().name)]
-    seen = _candidates(folder, notes)
+    seen = _saved_splits(folder) or _without_second_choices(_search(folder), notes)
     chosen = [file for file in seen if file.split] or _only_file(folder, seen)
     if len(chosen) > len({file.split for file in chosen}):
         notes.say(f"Read {len(chosen):,} files: {listed([file.name for file in chosen], 6)}.")
@@ -34,17 +34,29 @@ def files_by_level(
     folder: Path, column: str, has_column: Callable[[DataFile], bool], notes: Notes
 ) -> list[DataFile]:
     """The files whose names stand for `column`. None if the names, or the rows, say otherwise."""
-    chosen = [] if is_saved_dataset(folder) else with_levels(_candidates(folder, Notes()), column)
-    if not chosen or any(map(has_column, chosen)):
+    seen = [] if is_saved_dataset(folder) else _saved_splits(folder) or _search(folder)
+    named = with_levels(seen, column)
+    levels = dict.fromkeys(file.implied[column] for file in named)
+    remarks = Notes()
+    chosen = [
+        file
+        for level in levels
+        for file in _without_second_choices(
+            [f for f in named if f.implied[column] == level], remarks
+        )
+    ]
+    # A workbook that is only lying there need not be readable.
+    if not chosen or any(map(has_column, sorted(chosen, key=_is_second_choice))):
         return []
-    levels = list(dict.fromkeys(file.implied[column] for file in chosen))
-    notes.say(f"The names of {len(chosen):,} files give the levels: {listed(levels, 10)}.")
-    return _checked(chosen, _candidates(folder, notes), notes)
+    notes.say(f"The names of folders or files give {len(levels):,} levels.")
+    for sentence in remarks.sentences():
+        notes.say(sentence)
+    second = {file.path for file in named} - {file.path for file in chosen}
+    return _checked(chosen, [file for file in seen if file.path not in second], notes)
 
 
-def _candidates(folder: Path, notes: Notes) -> list[DataFile]:
-    splits = [_describe(folder, folder / name) for name in sorted(saved_splits(folder))]
-    return splits or _without_second_choices(_search(folder), notes)
+def _saved_splits(folder: Path) -> list[DataFile]:
+    return [_describe(folder, folder / name) for name in sorted(saved_splits(folder))]
 
 
 def _checked(chosen: list[DataFile], seen: list[DataFile], notes: Notes) -> list[DataFile]:
@@ -87,7 +99,7 @@ def _holds_data(file: DataFile) -> bool:
 
 def _without_second_choices(files: list[DataFile], notes: Notes) -> list[DataFile]:
     """A workbook, archive or Feather file beside a plain one is usually its source or its copy."""
-    second = [file for file in files if file.path.suffix.lower() in _SECOND_CHOICE]
+    second = [file for file in files if _is_second_choice(file)]
     covered = {file.split for file in files if file not in second}
     if covered == {None} and all(file.split != "train" for file in second):
         covered |= {"dev", "test"}
@@ -96,6 +108,10 @@ def _without_second_choices(files: list[DataFile], notes: Notes) -> list[DataFil
         names = listed([file.name for file in left_out], 6)
         notes.say(f"Not read, as the folder has plain files for the same split: {names}.")
     return [file for file in files if file not in left_out]
+
+
+def _is_second_choice(file: DataFile) -> bool:
+    return file.path.suffix.lower() in _SECOND_CHOICE
 
 
 def _only_file(folder: Path, files: list[DataFile]) -> list[DataFile]:

@@ -14,6 +14,7 @@ from clbench.data.rows import (
     SPLITS,
     TOO_DEEP,
     TOO_LONG,
+    TRAINERS_COLUMNS,
     DataFile,
     Notes,
     Row,
@@ -97,7 +98,7 @@ def _unwrap(
     """The rows of a file's only value: a table, tables by split, one list, or one row."""
     if isinstance(document, list):
         yield from _items(file, "", document)
-    elif isinstance(document, dict) and any(map(is_chat, document.values())):
+    elif _has_chat(document):
         yield _row(file, place, document)
     elif (table := _table(file, document, wanted)) is not None:
         yield from _items(file, "", table)
@@ -123,18 +124,24 @@ def _is_row(value: Any, wanted: Collection[str]) -> bool:
     return isinstance(value, dict) and any(fold(key) in wanted for key in value)
 
 
+def _has_chat(value: Any) -> bool:
+    return isinstance(value, dict) and any(map(is_chat, value.values()))
+
+
 def _table(file: DataFile, value: Any, wanted: Collection[str]) -> list[dict[str, Any]] | None:
     """The rows of an object in pandas' layout `columns`, `split` or `index`; None for any other."""
     if not isinstance(value, dict) or not value:
         return None
-    if _is_row(value, wanted):
+    is_nested = all(isinstance(each, dict) for each in value.values())
+    if _is_row(value, wanted) or (is_nested and _is_row(value, TRAINERS_COLUMNS)):
         return _from_columns(value)
     names, data = value.get("columns"), value.get("data")
     is_grid = isinstance(data, list) and all(isinstance(cells, list) for cells in data)
     if is_grid and isinstance(names, list):
         return _from_cells(file, list(map(str, names)), value["data"])
     rows = list(value.values())
-    if all(_is_row(row, wanted) and _from_columns(row) is None for row in rows):
+    known = {*wanted, *TRAINERS_COLUMNS}
+    if all(_is_row(row, known) and (_has_chat(row) or _from_columns(row) is None) for row in rows):
         return rows
     return None
 

@@ -7,7 +7,7 @@ from itertools import takewhile
 from typing import Any, NamedTuple
 
 from clbench.core.curriculum import Example
-from clbench.data.chats import Turn, chat_in, pairs_in, tools_in
+from clbench.data.chats import MARKS, Turn, chat_in, pairs_in, tools_in
 from clbench.data.nesting import unpacked
 from clbench.data.rows import Row, fold
 
@@ -104,6 +104,10 @@ def _other_layout(row: Row, given: Columns, note: Callable[..., None]) -> Found 
     if turns[-1].get("tool_calls") or (turns[-1]["role"] == "tool" and not answer):
         note("left out for ending in a tool's call or result, and not in a reply", row)
         return None
+    is_rejected = fold(solved or "") == "completion" and fold(str(row._raw("label"))) == "false"
+    if is_rejected or turns[-1].get("untrained"):
+        note(f"left out, as the reply has {'a false label' if is_rejected else 'weight 0'}", row)
+        return None
     solution = _with_reasoning(turns.pop()) if _is_reply(turns[-1]) else _verl_working(row)
     if not solution and not answer:
         raise row.error("it has no reply and no answer; add one or remove the row")
@@ -162,7 +166,7 @@ def _whole_chat(
 
 def _asking(row: Row, column: str, turns: list[Turn], note: Callable[..., None]) -> dict[str, Any]:
     """The fields of an example that make its prompt. The problem is the last thing asked."""
-    turns = [{key: value for key, value in turn.items() if key != "reasoning"} for turn in turns]
+    turns = [{key: value for key, value in turn.items() if key not in MARKS} for turn in turns]
     system = [turn["content"] for turn in takewhile(lambda turn: turn["role"] == "system", turns)]
     last = max((index for index, turn in enumerate(turns) if turn["role"] == "user"), default=None)
     if last is None or not turns[last]["content"]:

@@ -2,10 +2,16 @@
 
 import ast
 import json
+import re
 import warnings
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
+
+# NumPy prints an array without commas, and Python would join `['a' 'b']` into one text.
+_ITEM = re.compile(
+    r"""('(?:[^'\\]|\\.)*+'?|"(?:[^"\\]|\\.)*+"?|[\w.]++|[]}])(\s++(?=['"\w[{-]))?"""
+)
 
 
 class Number(str):
@@ -15,13 +21,13 @@ class Number(str):
 
 
 def unpacked(value: Any) -> Any:
-    """A table keeps a list or an object as text: as JSON, or as Python prints it."""
+    """A table keeps a list or an object as text: as JSON, or as Python or NumPy prints it."""
     if isinstance(value, str) and value.lstrip().startswith(("[", "{")):
         with suppress(ValueError, RecursionError):
             return json.loads(value, parse_int=Number, parse_float=Number)
         failures = (ValueError, TypeError, SyntaxError, RecursionError, MemoryError)
         with suppress(*failures), warnings.catch_warnings(action="error"):  # An unknown escape.
-            return ast.literal_eval(value.strip())
+            return ast.literal_eval(_ITEM.sub(lambda m: m[1] + "," * bool(m[2]), value.strip()))
     return value
 
 

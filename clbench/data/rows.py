@@ -25,6 +25,8 @@ SPLITS = {
     **dict.fromkeys(("dev", "development", "val", "valid", "validation"), "dev"),
     **dict.fromkeys(("test", "testing"), "test"),
 }
+# They show where a table is, as the columns that were asked for do, but count for less.
+TRAINERS_COLUMNS = {"messages", "conversations", "prompt", "completion", "instruction", "output"}
 
 _SURROGATE = re.compile(r"[\ud800-\udfff]")
 _SPREADSHEET_ERRORS = {"#DIV/0!", "#N/A", "#NAME?", "#NULL!", "#NUM!", "#REF!", "#VALUE!"}

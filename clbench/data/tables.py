@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from typing import Any, NamedTuple
 
-from clbench.data.rows import DataFile, Notes, fold, is_blank, quoted
+from clbench.data.rows import TRAINERS_COLUMNS, DataFile, Notes, fold, is_blank, quoted
 
 HEADER_WITHIN_ROWS = 50
 
@@ -18,6 +18,7 @@ class HeaderRank(NamedTuple):
     """How much a record looks like the header. The greatest is taken."""
 
     known_names: int
+    trainers_names: int
     filled_up_to_two: int
     """A title fills one cell."""
     earliness: int
@@ -30,9 +31,10 @@ class HeaderRank(NamedTuple):
 
 def header_rank(cells: Sequence[Any], index: int, wanted: Collection[str]) -> HeaderRank:
     """`wanted` holds the folded column names by which the header is known."""
-    known = len({fold(str(cell)) for cell in cells}.intersection(wanted))
+    names = {fold(str(cell)) for cell in cells}
+    known = len(names.intersection(wanted))
     filled = _filled(cells)
-    return HeaderRank(known, min(filled, 2), -index, filled)
+    return HeaderRank(known, len(names & TRAINERS_COLUMNS), min(filled, 2), -index, filled)
 
 
 def column_names(file: DataFile, header: Record, wanted: Collection[str]) -> list[str]:

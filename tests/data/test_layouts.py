@@ -152,6 +152,47 @@ def test_a_layout_is_read_whole_from_any_format(save, name, suffix):
     assert example.answer_only == (example.solution == BOXED["solution"])
 
 
+@pytest.mark.parametrize("name", ["openai", "sharegpt", "openr1 generations"])
+def test_a_table_of_numpys_arrays_is_read(save, name):
+    row, changes, *options = LAYOUTS[name]
+    pd.read_parquet(save("d.parquet", [row])).to_csv("d.csv")
+    assert read("d.csv", **dict(*options))[0] == [replace(PLAIN, **changes, id="")]
+
+
+@pytest.mark.parametrize("orient", ["columns", "index", "split", "table"])
+@pytest.mark.parametrize("name", ["parts", "alpaca"])
+def test_pandas_json_needs_no_plain_column(name, orient):
+    pd.DataFrame([LAYOUTS[name][0]] * 2).to_json("d.json", orient=orient)
+    assert read("d.json")[0] == [PLAIN] * 2
+
+
+def test_a_reply_that_is_marked_as_bad_is_not_trained_on(save):
+    wrong = turn("assistant", "\\boxed{9}")
+    rows = [
+        {"messages": [USER, wrong | {"weight": 0}]},
+        {"prompt": [USER], "completion": [wrong], "label": False},
+        {"prompt": [USER], "completion": [REPLY | {"weight": 1}], "label": True},
+    ]
+    assert read(save("d.jsonl", rows))[0] == [PLAIN]
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        {"choices": ["x", "y"], "answer": 1},
+        {"options": "['x' 'y']", "answer": "y"},
+        {"A": "x", "B": "y", "answer": "b"},
+        {"question": "Which?\nA. x\nB. y", "choices": ["x", "y"], "answer": "B"},
+    ],
+)
+def test_choices_reach_the_model_or_their_absence_is_said(save, cells):
+    file = save("d.jsonl", [{"question": "Which?"} | cells])
+    expected = Example(problem="Which?\nA. x\nB. y", solution="B", answer="B")
+    assert read(file, scoring="choice")[0] == [expected]
+    read_examples(rows := read_rows(file))
+    assert "not shown to the model" in " ".join(rows.notes)
+
+
 def test_anthropics_tool_parts_become_turns(save):
     use = {"type": "tool_use", "name": "add", "input": FUNCTION["arguments"]}
     result = {"type": "tool_result", "content": parts("8")}
@@ -177,6 +218,7 @@ def test_a_chat_gets_no_second_request_and_trains_on_the_form_it_asks_for(save, 
         ({"messages": [REPLY]}, "no question from the user"),
         ({"messages": []}, "'messages' is empty"),
         ({"messages": [USER, turn("narrator", A)]}, "'messages.1' has the role 'narrator'"),
+        ({"messages": [USER, {"role": "model", "parts": [A]}]}, "has no content; its keys"),
         ({"messages": [USER, A]}, "'messages.1' is not a turn"),
         (
             {"messages": [turn("user", [{"type": "image_url"}]), REPLY]},
@@ -253,7 +295,7 @@ def test_other_scorers_than_math_add_nothing_to_prompt_or_target(
 @pytest.mark.parametrize(
     ("spec", "files", "sizes"),
     [
-        ("custom", "hard.csv.gz easy.jsonl.gz", {"easy": (4, 0, 1), "hard": (4, 0, 1)}),
+        ("custom", "hard.csv hard.xlsx easy.jsonl.gz", {"easy": (4, 0, 1), "hard": (4, 0, 1)}),
         (
             "custom",
             "d/a/train.json d/a/eval.json d/a/test.json d/b/train.json d/b/eval.json",

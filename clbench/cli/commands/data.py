@@ -296,6 +296,9 @@ def _print_sizes(curriculum: Curriculum, scorer: str) -> None:
         "prompt": curriculum.prompt,
         "caps": f"{curriculum.max_new_tokens:,} new tokens, {curriculum.max_length:,} in training",
     }
+    if curriculum.tasks:  # The next table has the rest.
+        del facts["scoring"], facts["prompt"]
+        facts["caps"] = f"{curriculum.max_length:,} tokens in training"
     for name, value in facts.items():
         _print_field(name, value)
 
