@@ -141,7 +141,7 @@ def _declared(plan: Plan, name: str) -> float:
 
 
 def _count(plugin: object, name: str) -> float:
-    """Parameter-sized vectors, as a plugin declares them."""
+    """Vectors or rollouts, as a plugin declares them."""
     usual = _count(plugin, "buffers") if name == "buffers_between_levels" else 0
     count = getattr(plugin, name, usual)
     return count if isinstance(count, int | float) else 0
@@ -149,16 +149,26 @@ def _count(plugin: object, name: str) -> float:
 
 def _demands(plan: Plan, hardware: Hardware) -> Demands:
     plugins = [plugin.instance for plugin in plan.plugins]
-    lasting = [_count(p, "buffers") - _count(p, "working_buffers") for p in plugins]
-    between = [_count(plugin, "buffers_between_levels") for plugin in plugins]
+    hooks = {hook for plugin in plan.plugins for hook in plugin.hooks}
+    buffers, working, between = (
+        [_count(plugin, name) for plugin in plugins]
+        for name in ("buffers", "working_buffers", "buffers_between_levels")
+    )
+    # A working vector that outlasts its level is a copy of the weights, and not a gradient.
+    kept = [max(n - w, min(n, b)) for n, w, b in zip(buffers, working, between, strict=True)]
+    caps = (
+        level.max_new_tokens or plan.settings.max_new_tokens for level in plan.curriculum.levels
+    )
     return Demands(
-        buffers=_declared(plan, "buffers"),
-        working=_declared(plan, "working_buffers"),
-        between_levels=sum(n or held for n, held in zip(between, lasting, strict=True))
-        if any(between)
-        else 0,
+        kept=sum(kept),
+        working=sum(buffers) - sum(kept),
+        between_levels=any(between) * sum(n or held for n, held in zip(between, kept, strict=True)),
         # Nothing else needs more vectors between levels than during them.
-        second_order=any(n > max(held, 2) for n, held in zip(between, lasting, strict=True)),
-        needs_logits=any("extra_loss" in plugin.hooks for plugin in plan.plugins),
+        second_order=any(n > max(held, 2) for n, held in zip(between, kept, strict=True)),
+        other_weights=sum(kept) + sum(working) > sum(buffers),
+        reads_logits=bool(hooks & {"task_loss", "extra_loss"}),
+        own_optimizer="make_optimizer" in hooks,
+        rollouts=math.ceil(max((_count(p, "rollouts_per_example") for p in plugins), default=0)),
+        rollout_tokens=max(caps),
         offloaded=plan.operation.offload_buffers and hardware.device == "cuda",
     )

@@ -10,8 +10,8 @@ from typing import Any
 
 from clbench.core.settings import Settings
 from clbench.curvature import fisher
-from clbench.generation import fixed_shapes, rolling_batch
-from clbench.generation.chunks import cache_tokens, count_slots
+from clbench.generation import fixed_shapes, rolling_batch, transformers_backend
+from clbench.generation.chunks import MOST_SLOTS, cache_tokens, count_slots
 from clbench.model.kernels import chunked_loss, cpu_matmul, fused, packed_attention
 from clbench.model.network import activations_per_layer, graph_bytes, transformer_blocks
 from clbench.model.room import DOUBLE_BACKWARD_VECTORS, Room
@@ -19,6 +19,9 @@ from clbench.model.room import DOUBLE_BACKWARD_VECTORS, Room
 FP32 = 4
 # For index tensors, checksums and the like.
 MARGIN = 1.02
+# Tensors of the logits' size that are alive at once: in cross-entropy, in a plugin's own loss, and
+# in one that compares them with a teacher's.
+LOGITS_PLAIN, LOGITS_OWN, LOGITS_COMPARED = 3, 7, 10
 
 
 @dataclass(frozen=True)
@@ -37,14 +40,21 @@ class Lengths:
 
 @dataclass(frozen=True)
 class Demands:
-    """What the plugins hold, in vectors of the trainable parameters' size."""
+    """What the plugins need. The first three count vectors of the trainable parameters' size."""
 
-    buffers: float
+    kept: float
+    """Those that last from update to update, and so can be offloaded."""
     working: float
-    """The part of `buffers` that stays on the device in any case."""
+    """Those that an update makes on the device, such as a second gradient."""
     between_levels: float
     second_order: bool
-    needs_logits: bool
+    other_weights: bool
+    """Whether a kept vector stands in for the weights, as a teacher's does."""
+    reads_logits: bool
+    own_optimizer: bool
+    rollouts: int
+    """For each example."""
+    rollout_tokens: int
     offloaded: bool
 
 
@@ -69,49 +79,70 @@ class MemoryModel:
             FP32 * sum(p.numel() for p in block.parameters()) for block in transformer_blocks(model)
         ]
         self.block, self.rest = max(blocks, default=0), room.weights - sum(blocks)
-        self.longest = max(map(max, lengths.train))
-        self.lasting = 0 if demands.offloaded else (demands.buffers - demands.working) * self.vector
+        self.longest_given = max(map(max, lengths.train))
+        # A rollout may run to its cap, after a prompt that is no longer than its given row.
+        added = demands.rollout_tokens if demands.rollouts else 0
+        self.rows = [[min(n + added, settings.max_length) for n in ls] for ls in lengths.train]
+        self.longest = max(map(max, self.rows))
+        self.lasting = 0 if demands.offloaded else demands.kept * self.vector
 
     def by_phase(self) -> dict[str, float]:
-        peaks = self._training(), self._between_levels(), self._evaluation()
-        names = "training", "between levels", "evaluation"
-        return {name: MARGIN * peak for name, peak in zip(names, peaks, strict=True)}
+        resting, lengths = self.shard + self.lasting, self.lengths
+        level = self._sampling(max(map(len, lengths.train)))
+        span = max(lengths.prompts) + self.settings.max_new_tokens
+        peaks = {
+            "training": resting + 2 * self.vector + self._update(),
+            "between levels": max(self._between_levels(), resting + level),
+            "evaluation": resting + self._decoding(len(lengths.prompts), span),
+        }
+        return {name: MARGIN * peak for name, peak in peaks.items()}
 
-    def _training(self) -> float:
-        settings, demands = self.settings, self.demands
-        size = math.ceil(settings.batch_size / self.room.ranks)
+    def _update(self) -> float:
+        """Beyond the weights, the kept vectors and the optimizer's state."""
+        settings, demands, room = self.settings, self.demands, self.room
+        copies = max(demands.rollouts, 1)
+        size = math.ceil(settings.batch_size * copies / room.ranks)
         # The longest level's typical batch, with the longest example in it.
         tokens = max(
-            (min(size, len(ls)) - 1) * sum(ls) / len(ls) + max(ls) for ls in self.lengths.train
+            (min(size, len(ls) * copies) - 1) * sum(ls) / len(ls) + max(ls) for ls in self.rows
         )
         tokens = tokens if self.packed else size * self.longest
         one = self._micro_batch(min(tokens, (settings.micro_batch_size or size) * self.longest))
-        peak = self._gradient(one, accumulates=one < tokens, logits=demands.needs_logits)
+        # A teacher comes from the host, or the rank's own slices are set aside for it.
+        aside = self.vector * (demands.other_weights and (demands.offloaded or room.ranks > 1))
+        logits = demands.reads_logits * (LOGITS_COMPARED if demands.other_weights else LOGITS_OWN)
+        peaks = [
+            self._gradient(one, accumulates=one < tokens, logits=logits, aside=aside),
+            self._sampling(settings.batch_size),
+        ]
+        if demands.other_weights:  # A pass without gradients, perhaps over a whole level.
+            per_token = 2 * self.config.vocab_size + activations_per_layer(self.config)
+            peaks.append(aside + FP32 * self._widest() * per_token + self._gathered())
         if demands.working:  # Such as A-GEM's reference gradient, while the update's own waits.
-            peak = max(peak, demands.working * self.vector + self._gradient(self._widest()))
-        if demands.buffers:  # Pieces of buffers that visit the device, and intermediate results.
-            piece = min(
-                max(self.largest / self.room.ranks, FP32 * fused.ELEMENTS.get(self.room.device, 0)),
-                self.vector,
-            )
-            pieces = 3 + demands.offloaded * min(demands.buffers, 4)
-            peak = max(peak, (1 + demands.working) * self.vector + pieces * piece)
-        return self.shard + 2 * self.vector + self.lasting + peak
+            second = self._gradient(self._widest(), logits=LOGITS_PLAIN)
+            peaks.append(demands.working * self.vector + second)
+        if buffers := demands.kept + demands.working:
+            # Pieces of buffers that visit the device, and intermediate results.
+            piece = max(self.largest / room.ranks, FP32 * fused.ELEMENTS.get(room.device, 0))
+            pieces = 3 + demands.offloaded * min(buffers, 4)
+            peaks.append((1 + demands.working) * self.vector + pieces * min(piece, self.vector))
+        if demands.own_optimizer:  # On a GPU, PyTorch's make a whole vector on the way.
+            peaks.append(self.vector + max(4 * self.largest, self.vector * (room.device == "cuda")))
+        return max(peaks)
 
     def _between_levels(self) -> float:
         demands, room = self.demands, self.room
         if not demands.between_levels:
-            return self.shard + self.lasting
+            return 0
+        given = self.longest_given
         held = (
             self.shard
             + max(demands.between_levels - demands.offloaded * demands.second_order - 1, 0)
             * self.vector
         )
-        peak = held + self._gradient(self.longest, accumulates=demands.second_order)
+        peak = held + self._gradient(given, accumulates=demands.second_order)
         rows = FP32 * fisher.SIDE_BY_SIDE_ELEMENTS // room.trainable
-        graph = graph_bytes(
-            self.config, int(min(self._widest(), rows * self.longest)), self.longest
-        )
+        graph = graph_bytes(self.config, int(min(self._widest(), rows * given)), given)
         if rows >= fisher.SIDE_BY_SIDE_AT_LEAST and graph <= room.for_double_backward:
             rows = min(rows, int(self._widest() / min(map(min, self.lengths.train))))
             peak = max(peak, held + rows * (self.vector + self.largest) + 0.9 * graph)
@@ -122,7 +153,7 @@ class MemoryModel:
             peak = max(peak, held + (DOUBLE_BACKWARD_VECTORS - 3) * self.vector + graph)
         others = held - (2 - demands.offloaded) * self.vector
         if room.ranks > 1:  # Scoring gathers the direction, and keeps no gradient.
-            passing = self._gradient(self.longest) - self.vector
+            passing = self._gradient(given) - self.vector
             scoring = others + room.trainable + passing
         else:  # Forward mode has logits, their change, and little else.
             scoring = others + FP32 * self._widest() * (
@@ -130,46 +161,64 @@ class MemoryModel:
             )
         return max(peak, scoring, others - self.vector + self._gradient(self._widest()))
 
-    def _evaluation(self) -> float:
+    def _sampling(self, examples: int) -> float:
+        if not self.demands.rollouts:
+            return 0
+        read = examples * self.longest_given  # A prompt is read once for all its answers.
+        return self._decoding(examples * self.demands.rollouts, self.longest, read)
+
+    def _decoding(self, answers: int, span: int, sampled_from: int | None = None) -> float:
+        """Of sequences of up to `span` tokens. Draws begin with `sampled_from` tokens in all."""
         settings, room, config = self.settings, self.room, self.config
         half = settings.eval_precision == "bf16"
         copies = (room.ranks > 1) + half / 2
-        if (
-            not copies
-            and room.device == "cpu"
-            and room.weights <= cpu_matmul.LARGEST_PREPACKED_BYTES
-        ):
-            copies = 1
-        span = max(self.lengths.prompts) + settings.max_new_tokens
-        items = math.ceil(len(self.lengths.prompts) / room.ranks)
+        if room.device == "cpu" and room.weights <= cpu_matmul.LARGEST_PREPACKED_BYTES:
+            copies = copies or 1
+        items = math.ceil(answers / room.ranks)
         held = cache_tokens(config, room, settings.eval_precision)
-        tokens = min(items, count_slots(held, span)) * span
-        prefill = rolling_batch.PREFILL_TOKENS
-        if room.device == "cuda":
-            tokens, prefill = max(tokens, min(items * span, held)), fixed_shapes.PREFILL_TOKENS
-        prefill = min(prefill + span, items * span)
-        logits = min(prefill * config.vocab_size, chunked_loss.logits_per_chunk(room.device))
-        working = FP32 * (prefill * activations_per_layer(config) + logits)
+        slots = min(items, count_slots(held, span))
+        tokens, prefill = slots * span, rolling_batch.PREFILL_TOKENS + span
+        if not self.packed:
+            prefill, sampled_from = min(slots, transformers_backend.LARGEST_BATCH) * span, None
+        elif room.device == "cuda":  # Shorter slots are more, and each is rounded up.
+            slots, prefill = min(items, MOST_SLOTS), fixed_shapes.PREFILL_TOKENS + span
+            tokens = max(tokens, min(items * span, held)) + 16 * slots
+        prefill = min(prefill, sampled_from or items * span)
+        rows, drawing = (slots, 4) if sampled_from else (prefill, 1)
+        logits = drawing * min(rows * config.vocab_size, chunked_loss.logits_per_chunk(room.device))
+        working = FP32 * (max(prefill, slots) * activations_per_layer(config) + logits)
         cache = tokens * rolling_batch.cache_bytes_per_token(config) / (1 + half)
         gathering = max(self.block, self.rest) if room.ranks > 1 else 0
-        return self.shard + copies * room.weights + self.lasting + max(cache + working, gathering)
+        return float(
+            copies * room.weights + max(cache * (1 + 1 / self.layers) + working, gathering)
+        )
+
+    def _gathered(self) -> float:
+        """FSDP keeps the embeddings and the head whole, and beside a block it has the next one."""
+        return (self.rest + 2 * self.block) * (self.room.ranks > 1)
 
     def _micro_batch(self, tokens: float) -> float:
         return max(min(tokens, self.settings.micro_batch_tokens), self.longest)
 
     def _widest(self) -> float:
         """The tokens of a micro-batch that a plugin fills from a whole level."""
-        return self._micro_batch(max(map(sum, self.lengths.train)) / self.room.ranks)
+        return self._micro_batch(max(map(sum, self.rows)) / self.room.ranks)
 
-    def _gradient(self, tokens: float, *, accumulates: bool = True, logits: bool = False) -> float:
-        """What a backward pass adds at its peak, the gradient included."""
+    def _gradient(
+        self, tokens: float, *, accumulates: bool = True, logits: int = 0, aside: float = 0
+    ) -> float:
+        """What a backward pass adds at its peak, the gradient included.
+
+        Its loss holds the `logits` so many times, and `aside` more bytes while it is worked out.
+        """
         per_layer = FP32 * activations_per_layer(self.config)
         kept = FP32 * self.width if self.settings.gradient_checkpointing else per_layer
-        activations = tokens * (self.layers * kept + 1.5 * per_layer)
+        activations, passing = tokens * self.layers * kept, tokens * 1.5 * per_layer
         count = tokens * self.config.vocab_size
         chunk = chunked_loss.logits_per_chunk(self.room.device)
         is_chunked = self.packed and not logits and count > chunk
-        head = FP32 * (2 * chunk if is_chunked else (7 if logits else 3) * count)
+        head = FP32 * (2 * chunk if is_chunked else (logits or LOGITS_PLAIN) * count) + aside
+        head += passing / 3 * bool(logits)  # The loss may make a pass of its own.
         if self.settings.precision == "bf16":  # Rounded weights, which the backward pass needs.
             activations += (
                 self.block + self.rest
@@ -179,12 +228,11 @@ class MemoryModel:
         earlier = self.vector * accumulates
         if self.room.ranks == 1:
             # Tied embeddings get their gradient in two parts, and then their sum.
-            end = self.vector + (1 + accumulates) * self.largest + tokens * 2.5 * per_layer
-            return float(max(earlier + activations + head + self.largest, end))
-        # FSDP keeps the embeddings and the head gathered. Beside a block it has the next one, and
-        # it holds gradients whole, twice over while it sends them.
+            end = self.vector + (1 + accumulates) * self.largest + passing
+            return float(max(earlier + activations + max(head, passing) + self.largest, end))
+        # FSDP also holds gradients whole, twice over while it sends them.
         trained = self.room.trainable / self.room.weights
         blocks, rest = self.block * (2 + 3 * trained), self.rest + trained * self.largest
-        start = earlier + activations + rest + max(head, blocks)
-        middle = self.vector + rest + blocks + tokens * 1.5 * per_layer
+        start = earlier + activations + rest + max(head, passing + blocks)
+        middle = self.vector + rest + blocks + passing
         return float(max(start, middle, self.vector + trained * (3 * self.rest + self.block)))

@@ -10,10 +10,10 @@ import os
 import sys
 import weakref
 from pathlib import Path
+from unittest.mock import patch
 
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
-from torch.utils._pytree import tree_leaves
 
 import clbench
 from clbench.model import devices
@@ -28,16 +28,20 @@ class LiveBytes(TorchDispatchMode):
 
     def __torch_dispatch__(self, function, types, arguments=(), keywords=None):
         result = function(*arguments, **keywords or {})
-        for tensor in tree_leaves((arguments, result)):
-            tensor = getattr(tensor, "_local_tensor", tensor)
-            if (
-                type(tensor) in (torch.Tensor, torch.nn.Parameter)
-                and tensor.is_cpu
-                and torch._C._has_storage(tensor)
-            ):
-                self.note(tensor.untyped_storage())
+        self.visit((arguments, result))
         self.peak = max(self.peak, self.total)
         return result
+
+    def visit(self, values):
+        for value in values:
+            kind = type(value)
+            if kind in (torch.Tensor, torch.nn.Parameter):
+                if value.is_cpu and torch._C._has_storage(value):
+                    self.note(value.untyped_storage())
+            elif isinstance(value, torch.Tensor) and hasattr(value, "_local_tensor"):
+                self.visit([value._local_tensor])
+            elif isinstance(value, (list, tuple)):
+                self.visit(value)
 
     def note(self, storage):
         if id(storage) not in self.sizes:
@@ -49,14 +53,15 @@ class LiveBytes(TorchDispatchMode):
         self.total -= self.sizes.pop(key)
 
 
-def measure(case):
+def measure(case, folder):
     def level(name):
         problems = (f"{name} {index}" for index in range(10, 14))
-        solution = "1 2 3 4 " * case.get("words", 2)
+        solution = "1 2 3 4 " * case["words"] or "1"
         examples = [clbench.Example(problem=p, solution=solution, answer="1") for p in problems]
         return clbench.Level(name=name, train=examples, test=examples[:1])
 
-    bench = clbench.Curriculum(levels=[level(name) for name in "abc"], max_new_tokens=2)
+    levels = [level(name) for name in case["levels"]]
+    bench = clbench.Curriculum(levels=levels, max_new_tokens=2)
     settings = {
         "batch_size": 2,
         "cache": False,
@@ -65,23 +70,25 @@ def measure(case):
         "device": "cpu",
     }
     settings |= case["settings"]
-    if "memory" in case:
-        devices.total_memory = lambda device: case["memory"]
-    estimate = clbench.dry_run(bench=bench, **settings)["tensor_bytes"]
-    gc.collect()
-    with LiveBytes() as live:
-        resize = torch.UntypedStorage.resize_  # FSDP frees by resizing, which is no operation.
-        torch.UntypedStorage.resize_ = lambda storage, size: (
-            resize(storage, size),
-            live.note(storage),
-        )[0]
-        clbench.run(bench=bench, out=Path(sys.argv[2]).parent / f"run-{next(numbers)}", **settings)
-        torch.UntypedStorage.resize_ = resize
-    devices.total_memory = total_memory
+    memory = case.get("memory") or devices.total_memory(torch.device("cpu"))
+    live, resize = LiveBytes(), torch.UntypedStorage.resize_
+
+    def noted_resize(storage, size):  # FSDP frees by resizing, which is no operation.
+        resize(storage, size)
+        live.note(storage)
+        return storage
+
+    with patch.object(devices, "total_memory", lambda device: memory):
+        estimate = clbench.dry_run(bench=bench, **settings)["tensor_bytes"]
+        gc.collect()
+        with live, patch.object(torch.UntypedStorage, "resize_", noted_resize):
+            clbench.run(bench=bench, out=folder / f"run-{next(numbers)}", **settings)
     return estimate, live.peak
 
 
-numbers, total_memory = itertools.count(), devices.total_memory
-results = {name: measure(case) for name, case in json.loads(Path(sys.argv[1]).read_text()).items()}
-if os.environ.get("RANK", "0") == "0":
-    Path(sys.argv[2]).write_text(json.dumps(results))
+numbers = itertools.count()
+if __name__ == "__main__":
+    cases = json.loads(Path(sys.argv[1]).read_text())
+    results = {name: measure(case, Path(sys.argv[2]).parent) for name, case in cases.items()}
+    if os.environ.get("RANK", "0") == "0":
+        Path(sys.argv[2]).write_text(json.dumps(results))

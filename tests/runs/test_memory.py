@@ -13,53 +13,65 @@ from clbench.runs.rank_processes import rank_environment
 
 IVEWC = "ivewc:k=2,depth=2,scale=1e5"
 CHECKPOINTING = {"gradient_checkpointing": True}
+# Updates that fill their micro-batches, as real ones do, with answers that run to their cap.
+SAMPLING = {"batch_size": 4, "micro_batch_tokens": 128, "max_new_tokens": 24, **CHECKPOINTING}
+
+
+def case(plugin, levels="a", words=2, **settings):
+    return {"levels": levels, "words": words, "settings": {"plugin": plugin, **settings}}
+
+
 CASES = {
-    "vanilla": {"settings": {}},
-    "ewc": {"settings": {"plugin": "ewc", **CHECKPOINTING}},
-    "agem": {"settings": {"plugin": "agem", **CHECKPOINTING}},
-    "upgd": {"settings": {"plugin": "upgd", "micro_batch_size": 1}},
-    "ivewc": {"settings": {"plugin": IVEWC, **CHECKPOINTING}, "words": 8},
-    "ivewc by differences": {"settings": {"plugin": IVEWC, **CHECKPOINTING}, "memory": 1},
-    "replay by influence": {
-        "settings": {"plugin": "replay:size=2,select=influence,depth=2,scale=1e5"}
-    },
-    "long rows": {"settings": {}, "words": 24},
-    "lora": {"settings": {"plugin": "ewc", "lora_rank": 4}, "words": 8},
+    "vanilla": case("vanilla"),
+    "ewc": case("ewc", "abc", **CHECKPOINTING),
+    "agem": case("agem", "ab", **CHECKPOINTING),
+    "upgd": case("upgd", micro_batch_size=1),
+    "ivewc": case(IVEWC, "abc", 8, **CHECKPOINTING),
+    "ivewc by differences": case(IVEWC, "abc", **CHECKPOINTING) | {"memory": 1},
+    "replay by influence": case("replay:size=2,select=influence,depth=2,scale=1e5", "ab"),
+    "long rows": case("vanilla", words=24),
+    "long rows recomputed": case("vanilla", words=24, **CHECKPOINTING),
+    "lora": case("ewc", "ab", 8, lora_rank=4),
+    "lora recomputed": case("vanilla", words=24, lora_rank=4, batch_size=4, **CHECKPOINTING),
+    "dft": case("dft", words=24, **CHECKPOINTING),
+    "lwf": case("lwf", "ab", 24, **CHECKPOINTING),
+    "stm": case("stm", words=8),
+    "mofo": case("mofo", **CHECKPOINTING),
+    "grpo": case("grpo:samples=4,beta=0.1,temperature=0.7", words=0, **SAMPLING),
+    "sdft": case("sdft:hint={problem}{solution}", words=0, **SAMPLING),
+    "self-replay": case("self-replay", "ab", max_new_tokens=8),
 }
-SHARDED = ["vanilla", "ewc", "agem", "upgd", "ivewc", "replay by influence"]
+USUAL = ["vanilla", "agem", "ivewc", "ivewc by differences", "lora", "dft", "grpo"]
+SHARDED = ["vanilla", "ewc", "agem", "upgd", "ivewc", "replay by influence", "lwf", "grpo"]
+JOB = Path(__file__).with_name("memory_job.py")
 
 
 @pytest.fixture(scope="module")
-def measured(make_model, model_folder, tmp_path_factory):
-    """Narrow, and otherwise in a real model's proportions."""
-    shape = {"hidden_size": 128, "intermediate_size": 640, "num_hidden_layers": 8}
-    model = model_folder(make_model("llama", vocab_size=2048, initializer_range=0.02, **shape))
-    found = {}
-    for count, names in ((1, list(CASES)), (2, SHARDED)):
-        folder = tmp_path_factory.mktemp("memory")
-        cases = {n: CASES[n] | {"settings": CASES[n]["settings"] | {"model": model}} for n in names}
-        (folder / "cases").write_text(json.dumps(cases))
-        command = [
-            sys.executable,
-            Path(__file__).with_name("memory_job.py"),
-            folder / "cases",
-            folder / "out",
-        ]
-        ranks = [
-            subprocess.Popen(command, env=rank_environment(rank, count, folder))
-            for rank in range(count)
-        ]
-        assert [rank.wait() for rank in ranks] == [0] * count
-        found[count] = json.loads((folder / "out").read_text())
-    return found
+def cases(make_model, model_folder):
+    """On a model that is narrow, and otherwise in a real one's proportions."""
+    shape = {"hidden_size": 128, "intermediate_size": 640, "num_hidden_layers": 4}
+    model = model_folder(make_model("llama", vocab_size=1024, initializer_range=0.02, **shape))
+    return {n: c | {"settings": c["settings"] | {"model": model}} for n, c in CASES.items()}
 
 
 @pytest.mark.parametrize(
-    ("count", "case"), [*((1, case) for case in CASES), *((2, case) for case in SHARDED)]
+    "name", [n if n in USUAL else pytest.param(n, marks=pytest.mark.slow) for n in CASES]
 )
-def test_the_estimate_is_never_low_and_at_most_15_percent_high(measured, count, case):
-    estimate, peak = measured[count][case]
+def test_the_estimate_is_never_low_and_at_most_15_percent_high(cases, tmp_path, name):
+    estimate, peak = runpy.run_path(str(JOB))["measure"](cases[name], tmp_path)
     assert 1 <= estimate / peak <= 1.15
+
+
+@pytest.mark.parametrize(
+    "names", [["ivewc"], pytest.param([n for n in SHARDED if n != "ivewc"], marks=pytest.mark.slow)]
+)
+def test_so_it_is_on_two_ranks(cases, tmp_path, names):
+    Path("cases").write_text(json.dumps({name: cases[name] for name in names}))
+    command = [sys.executable, JOB, "cases", "out"]
+    ranks = [subprocess.Popen(command, env=rank_environment(r, 2, tmp_path)) for r in range(2)]
+    assert [rank.wait() for rank in ranks] == [0, 0]
+    ratios = {name: e / peak for name, (e, peak) in json.loads(Path("out").read_text()).items()}
+    assert all(1 <= ratios[name] <= 1.15 for name in names), ratios
 
 
 @pytest.fixture(scope="module")
