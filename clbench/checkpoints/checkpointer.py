@@ -12,7 +12,7 @@ from typing import Any
 from clbench.checkpoints.pacing import Pacing
 from clbench.checkpoints.plugin_state import PluginState
 from clbench.checkpoints.rotation import Rotation
-from clbench.checkpoints.serialization import Archive, Packer
+from clbench.checkpoints.serialization import Archive, Packer, Unsavable
 from clbench.core.errors import Interrupted
 from clbench.core.migration import current_checkpoint, current_cost
 from clbench.core.record import STEPS_FILE
@@ -29,7 +29,7 @@ class Checkpointer:
     def __init__(
         self, folder: Path, plugins: Dispatcher, settings: Settings, interval: float | None
     ) -> None:
-        self.plugins = plugins.plugins
+        self.plugins, self.workspace = plugins.plugins, plugins.workspace
         self.state, self.meter = plugins.state, plugins.meter
         self.batcher, self.journal = plugins.workspace.batcher, plugins.workspace.journal
         self.network = self.batcher.network
@@ -107,9 +107,11 @@ class Checkpointer:
         with self.meter.charging(UNCHARGED):
             packer = Packer(self._live, self._plugins_own)
             plugins, self._unsaved = self._pack_plugins(packer)
+            self._unsaved += self._optimizer_problems()
             for problem in self._unsaved:
                 self.state.warn(f"{problem}, so a killed run will repeat this part")
-            weights, core = pack_weights(self.network, packer), packer.pack(self._core())
+            weights = pack_weights(self.network, packer)
+            core = None if self._unsaved else packer.pack(self._core())
             packed = {
                 "plugins": plugins,
                 "objects": packer.objects,
@@ -214,6 +216,13 @@ class Checkpointer:
             sizes[plugin.key] = max(sizes.get(plugin.key, 0), packer.bytes - before)
             problems += unsaved
         return states, problems
+
+    def _optimizer_problems(self) -> list[str]:
+        try:
+            Packer(self._live, self._plugins_own).pack(self.state.optimizer)
+        except Unsavable as error:
+            return [f"{self.workspace.optimizer_maker}: in its optimizer, {error}"]
+        return []
 
     def _stop_if_asked(self) -> None:
         if not self._signal:

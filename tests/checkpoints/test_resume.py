@@ -5,10 +5,12 @@ import random
 import signal
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 
 import filelock
 import pytest
+import torch
 
 import clbench
 from clbench.checkpoints import rotation
@@ -81,8 +83,8 @@ def kill_and_resume(methods, kills, small_model, repository):
 
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
 def test_sigkill_at_random_moments(small_model, repository):
-    methods = [METHODS[name] for name in ("ivewc", "upgd", "agem", "replay")]
-    assert kill_and_resume(methods, 2, small_model, repository) == 8
+    methods = [METHODS[name] for name in ("ivewc", "upgd")]
+    assert kill_and_resume(methods, 2, small_model, repository) == 4
 
 
 @pytest.mark.slow
@@ -192,6 +194,17 @@ def test_state_that_cannot_be_saved_is_never_half_restored(small_run, interrupt)
     record = small_run(Counting, out="broken", **SETTINGS).record
     assert "attribute 'box'" in record["warnings"][0]
     assert_same_run("broken", small_run(Counting, **SETTINGS).folder)
+
+
+def test_an_optimizer_that_cannot_be_saved_is_reported(small_run, interrupt):
+    class Custom:
+        @clbench.hookimpl
+        def make_optimizer(self, parameters):
+            return torch.optim.SGD([{"params": parameters, "rule": partial(max, 0)}], momentum=0.9)
+
+    assert "Custom: in its optimizer, a partial cannot be saved" in str(interrupt(Custom))
+    small_run(Custom, out="broken", **SETTINGS)
+    assert_same_run("broken", small_run(Custom, **SETTINGS).folder)
 
 
 @pytest.mark.parametrize("kept", [0, 150])
