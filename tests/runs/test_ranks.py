@@ -6,16 +6,16 @@ import signal
 import socket
 import subprocess
 import sys
+from functools import cache
 from pathlib import Path
 
 import pytest
 import safetensors.torch
 import torch
 
-PLUGINS = [
-    *("ivewc:k=2,depth=3", "vanilla", "replay:size=2", "ewc", "agem", "upgd", "ridge"),
-    *("l2sp", "si", "lwf", "derpp", "average", "olora+lora3", "ivewc:k=2,depth=3+lora1"),
-]
+# The first group reaches every part of the learner that ranks must share.
+USUAL = ("ivewc:k=2,depth=3", "vanilla", "upgd", "agem", "ridge", "lwf", "olora+lora3")
+OTHERS = ("ivewc:k=2,depth=3+lora1", "ewc", "replay:size=2", "l2sp", "si", "derpp", "average")
 JOB = str(Path(__file__).with_name("ranks_job.py"))
 
 
@@ -39,16 +39,24 @@ def launch(command, **variables):
 def folders(make_model, model_folder, tokenizer, tmp_path_factory):
     # Odd sizes give uneven shards, and an adapter of rank 1 leaves one rank an empty shard.
     model = model_folder(make_model(intermediate_size=23, vocab_size=len(tokenizer) | 1))
-    one, two = tmp_path_factory.mktemp("one"), tmp_path_factory.mktemp("two")
-    for launcher, folder in (([sys.executable], one), (torchrun(), two)):
-        done = launch([*launcher, JOB, model, str(folder), *PLUGINS])
-        assert done.returncode == 0, done.stderr[-6000:]
-    return one, two
+
+    @cache
+    def run(plugins):
+        one, two = tmp_path_factory.mktemp("one"), tmp_path_factory.mktemp("two")
+        for launcher, folder in (([sys.executable], one), (torchrun(), two)):
+            done = launch([*launcher, JOB, model, str(folder), *plugins])
+            assert done.returncode == 0, done.stderr[-6000:]
+        return one, two
+
+    return run
 
 
-@pytest.mark.parametrize("plugin", PLUGINS)
+@pytest.mark.parametrize(
+    "plugin", [*USUAL, *(pytest.param(other, marks=pytest.mark.slow) for other in OTHERS)]
+)
 def test_two_ranks_give_the_results_of_one(folders, reference, read_lines, plugin):
-    one, two = (folder / str(PLUGINS.index(plugin)) for folder in folders)
+    group = USUAL if plugin in USUAL else OTHERS
+    one, two = (folder / str(group.index(plugin)) for folder in folders(group))
     expected, found = torch.load(one / "seen.pt"), torch.load(two / "seen.pt")
     assert found.keys() == expected.keys()
     for key, vector in expected.items():
@@ -67,10 +75,9 @@ def test_two_ranks_give_the_results_of_one(folders, reference, read_lines, plugi
 
 
 def test_a_signal_to_one_rank_checkpoints_all_and_they_resume(folders):
+    _, two = folders(USUAL)
     for name in ("model/model.safetensors", "samples.jsonl", "steps.jsonl"):
-        assert (folders[1] / "resumed" / name).read_bytes() == (
-            folders[1] / "0" / name
-        ).read_bytes()
+        assert (two / "resumed" / name).read_bytes() == (two / "0" / name).read_bytes()
 
 
 @pytest.mark.slow
