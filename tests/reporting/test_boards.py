@@ -115,10 +115,10 @@ def test_a_folder_without_boards_passes_and_says_so(cli):
 
 
 def test_format_1s_layout_stays_valid_only_while_it_is_true(cli, repository):
-    board = Path(shutil.copytree(repository / "leaderboards/math-levels-smollm2", "board"))
+    board = Path(shutil.copytree(repository / "tests/fixtures/board-format-1", "board"))
     stored = (board / "table.md").read_text(encoding="utf-8")
     assert cli("verify", board).code == 0
-    (board / "table.md").write_text(stored.replace("±0.424", "±0.124"), encoding="utf-8")
+    (board / "table.md").write_text(stored.replace("±0.602", "±0.102"), encoding="utf-8")
     assert "stale" in cli("verify", board).err
     assert cli("submit", "--board", board.resolve()).code == 0
     assert (board / "table.md").read_text(encoding="utf-8") != stored
