@@ -50,9 +50,7 @@ def expected(make_model):
             place = torch.tensor([[request.seed], [len(ids + output) - 1]])
             output.append(draw(logits, TEMPERATURE, *place).item())
         found.append(output)
-    starts = [
-        len({(i // 6, *output[:n]) for i, output in enumerate(found)}) for n in (1, 2)
-    ]
+    starts = [len({(i // 6, *output[:n]) for i, output in enumerate(found)}) for n in (1, 2)]
     assert len(PROMPTS) < starts[0] < starts[1] < len(REQUESTS)
     return found
 

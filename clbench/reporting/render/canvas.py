@@ -102,7 +102,9 @@ def legend(figure: Figure, entries: Sequence[tuple[str, Style]]) -> None:
 
 
 def wrapped(text: str, width: int = 38) -> str:
-    return textwrap.fill(visible(text), width, max_lines=4, placeholder="...")
+    """A name that is too long for a line breaks after a comma, if it has one."""
+    words = (w.replace(",", ", ") if len(w) > width else w for w in visible(text).split(" "))
+    return textwrap.fill(" ".join(words), width, max_lines=4, placeholder="...")
 
 
 def encode(figure: Figure, file_format: str) -> bytes:

@@ -24,11 +24,12 @@ def marks(row: MethodRow) -> str:
 
 
 def decimals(measure: Measure, values: Sequence[float], digits: int) -> int:
-    """A probe may have any scale, so it gets enough to show two figures of its largest value."""
-    largest = max(map(abs, values), default=0)
-    if not (measure.is_change and measure.limits[1] == math.inf and largest):
+    """A probe has any scale. Its largest value gets two figures, or three beside a smaller one."""
+    sizes = [abs(value) for value in values if value]
+    if not (measure.is_change and measure.limits[1] == math.inf and sizes):
         return digits
-    return max(digits, min(1 - math.floor(math.log10(largest)), _MOST_DIGITS))
+    largest, smallest = (1 - math.floor(math.log10(end(sizes))) for end in (max, min))
+    return max(digits, min(smallest, largest + 1, _MOST_DIGITS))
 
 
 def number_text(value: float, digits: int, *, signed: bool = False) -> str:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from clbench.reporting.analysis.comparison import Comparison
 from clbench.reporting.analysis.groups import MethodRow, gather
-from clbench.reporting.analysis.measures import ACC, AP, DROP, FORGET, FP
+from clbench.reporting.analysis.measures import ACC, AP, DROP, FORGET, FP, Measure
 from clbench.reporting.analysis.statistics import MOST_SEEDS
 from clbench.reporting.render.cells import decimals, marks, number_text
 from clbench.reporting.render.export import Line, group_columns
@@ -21,7 +21,7 @@ def comparison_tables(comparisons: Sequence[Comparison], digits: int) -> list[Ta
         Table(
             f"{same[0].group.title}: each method minus {_marked(same[0].baseline)}",
             columns,
-            [[_cells(each, digits) for each in same]],
+            [[_cells(each, _decimals(each.measure, same, digits)) for each in same]],
             _notes(same, len(comparisons)),
         )
         for same in gather(comparisons, lambda each: each.baseline)
@@ -46,9 +46,13 @@ def comparison_line(each: Comparison) -> Line:
     }
 
 
+def _decimals(measure: Measure, same: Sequence[Comparison], digits: int) -> int:
+    estimates = [each.estimate for each in same if each.measure == measure]
+    return decimals(measure, [size for e in estimates for size in (e.value, e.margin or 0)], digits)
+
+
 def _cells(each: Comparison, digits: int) -> list[Cell]:
     value, margin = each.estimate.value, each.estimate.margin
-    digits = decimals(each.measure, [value, margin or 0], digits)
     return [
         Cell(each.row.name, mark=marks(each.row)),
         Cell(each.measure.heading),

@@ -106,6 +106,8 @@ class Figures:
                     looks[row] = look | {"marker": "", "linestyle": "-."}
                     panel.axhline(row.accuracy.value, **looks[row])
             panel.set(xlabel=f"{measure.name} (lower is better)", ylabel="ACC")
+            if measure is DROP:
+                plotting.start_at_zero(panel, panel.get_xlim()[1])
         self._finish_scatter(figure, axes, {row: looks[row] for row in styles})
         return figure
 

@@ -60,6 +60,7 @@ def _section(group: Group, cases: int) -> dict[str, Any]:
         "figures": _figures(group) if group.rows else [],
         "hidden_rows": max(len(group.rows) - MOST_ROWS, 0),
         "protocol": {key: value_text(value) for key, value in protocol.items()},
+        "outside": {row.outside for row in ordered} == {True, False},
         "methods": [_settings(row) for row in ordered],
         "cases": _cases(ordered, cases) if cases else None,
     }

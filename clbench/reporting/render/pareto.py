@@ -55,7 +55,7 @@ def pareto_figure(title: str, sweeps: Sequence[Sweep]) -> Figure:
 def _curve(panel: Axes, sweep: Sweep, look: Style) -> None:
     for pair in sweep.neighbours():
         panel.plot(*_places(pair), **look | {"marker": ""})
-    panel.plot(*_places(sweep.points), **look | {"linestyle": ""})
+    panel.plot(*_places(sweep.points), zorder=3, **look | {"linestyle": ""})
 
 
 def _forget_axis(panel: Axes, points: Sequence[Point]) -> None:
@@ -100,7 +100,9 @@ def _name_points(panel: Axes, sweep: Sweep) -> None:
             taken.append((left, left + width, y))
             place: Style = {"textcoords": "offset points", "ha": "left" if side > 0 else "right"}
             place["path_effects"] = [withStroke(linewidth=2, foreground="white")]
-            panel.annotate(text, (point.forget, point.ap), (5 * side, 3), fontsize=7, **place)
+            panel.annotate(
+                text, (point.forget, point.ap), (5 * side, 3), fontsize=7, zorder=2.5, **place
+            )
 
 
 def _places(points: Sequence[Point]) -> tuple[list[float], list[float]]:

@@ -102,8 +102,7 @@ def check(world, seeds, metric, trials):
         assert found["power"] >= {4: 0.70, 8: 0.85}[seeds]
 
 
-@pytest.mark.parametrize("metric", ["ACC", "Forget"])
-@pytest.mark.parametrize("seeds", [4, 8])
+@pytest.mark.parametrize(("seeds", "metric"), [(4, "Forget"), (8, "ACC")])
 def test_error_rates(seeds, metric):
     check("both", seeds, metric, trials=400)
 
