@@ -29,4 +29,6 @@ def read_tasks(file: str, names: LevelNames) -> dict[str, dict[str, Any]]:
         tasks[name] = {key.replace("-", "_"): value for key, value in table.items()}
         if unknown := [key for key in tasks[name] if key not in _KEYS]:
             raise InputError(f"{file}: [{written}] has {unknown[0]!r}; it takes {', '.join(_KEYS)}")
+        if not isinstance(scoring := tasks[name].get("scoring", "math"), str | dict) or not scoring:
+            raise InputError(f"{file}: [{written}] has scoring = {scoring!r}; name a scorer")
     return tasks

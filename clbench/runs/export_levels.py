@@ -11,6 +11,7 @@ from clbench.data.writing import write_rows
 from clbench.model.chat_form import CLOSE
 from clbench.model.tokenization import Encoder
 from clbench.runs.plan import Plan
+from clbench.runs.preflight import system_warnings
 
 _EXPORTED = re.compile(r"\d+-.*\.jsonl")
 _LONGEST_NAME = 60
@@ -32,10 +33,12 @@ def export_levels(plan: Plan, encoder: Encoder, out: Path, *, overwrite: bool) -
 def export_notes(plan: Plan, encoder: Encoder) -> Iterator[str]:
     """Where another trainer would not do with the files what a run does."""
     model, tokenizer = plan.settings.model, encoder.tokenizer
+    examples = [example for level in plan.curriculum.levels for example in level.train]
+    yield from (f"warning: {warning}" for warning in system_warnings(examples, encoder))
     if not tokenizer.chat_template:
         yield f"The files are plain text for {model}, which has no chat template; see --model."
         return
-    example = plan.curriculum.levels[0].train[0]
+    example = examples[0]
     row = _row(example, encoder)
     chat = [*row["prompt"], *row["completion"]]
     options = {"tools": row.get("tools"), **row.get("chat_template_kwargs", {})}

@@ -94,7 +94,7 @@ def encode(
     encoder = make_encoder(plan, source, context)
     used = [e for level in levels for e in (*(level.train if training else ()), *level.test)]
     encoder.prepare(used, cache)
-    train, prompts, warnings = [], [], list(_system_warnings(used, encoder))
+    train, prompts, warnings = [], [], list(system_warnings(used, encoder))
     for level in levels:
         rows = encoder.rows(level.train) if training else []
         train.append([len(row.ids) for row in rows])
@@ -164,7 +164,7 @@ def _cut_warnings(level: Level, rows: Sequence[TokenRow], limit: int) -> Iterato
         )
 
 
-def _system_warnings(examples: Sequence[Example], encoder: Encoder) -> Iterator[str]:
+def system_warnings(examples: Sequence[Example], encoder: Encoder) -> Iterator[str]:
     own = [bool(example.system) for example in examples]
     if encoder.system is not None and any(own):
         yield f"--system is not used for the {sum(own):,} of {len(own):,} examples with their own"

@@ -158,7 +158,11 @@ def test_a_faulty_task_is_refused(own, message):
 
 @pytest.mark.parametrize(
     ("text", "message"),
-    [("[lung]", "'lung' must be a table, named for a level"), ("[long]\ncap = 3", "has 'cap'")],
+    [
+        ("[lung]", "'lung' must be a table, named for a level"),
+        ("[long]\ncap = 3", "has 'cap'"),
+        ("[long]\nscoring = 3", "name a scorer"),
+    ],
 )
 def test_a_faulty_task_file_is_refused(run, cli, text, message):
     Path("tasks.toml").write_text(text)

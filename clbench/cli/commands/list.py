@@ -38,4 +38,5 @@ def command() -> None:
             show(2, name, "bold", (inspect.getdoc(cls) or "").partition("\n")[0])
             for option in options_of(cls).values() if inspect.isclass(cls) else ():
                 default = "REQUIRED" if option.default is REQUIRED else value_text(option.default)
+                default = default.replace("\n", "\\n")
                 show(6, f"{option.name}={default}", "cyan", f"{option.help} ({option.accepts})")
