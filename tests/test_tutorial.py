@@ -11,16 +11,89 @@ from pathlib import Path
 
 import pytest
 
+import clbench
+
+pytestmark = pytest.mark.filterwarnings("ignore:.*(pin_memory|gradient_checkpointing)")  # TRL's
+
 SHORT = ["--limit-train", 4, "--limit-test", 2, "--max-new-tokens", 2]
 
 
-def commands(page):
-    for block in re.findall(r"```sh\n(.*?)```", page, re.DOTALL):
+@pytest.fixture
+def part(repository):
+    """The text under a heading. The files that it asks for are saved."""
+
+    def read(heading):
+        page = (repository / "docs" / "tutorial.md").read_text(encoding="utf-8")
+        text = page.partition(f"\n## {heading}\n")[2].partition("\n## ")[0]
+        for name, code in re.findall(r"Save it as `(.*?)`:\s+```\w+\n(.*?)```", text, re.DOTALL):
+            Path(name).write_text(code)
+        return text
+
+    return read
+
+
+def commands(text):
+    """As a shell would expand them, each when its turn comes. A loop takes its first value."""
+    for block in re.findall(r"```sh\n(.*?)```", text, re.DOTALL):
         for line in block.splitlines():
-            loop = re.fullmatch(r"for (\w+) in ([\d ]+); do (.*); done", line)
-            values = loop[2].split()[:2] if loop else [None]
-            for value in values:
-                yield shlex.split(loop[3].replace(f"${loop[1]}", value) if loop else line)
+            loop = re.fullmatch(r"for (\w+) in (\d+)[\d ]*; do (.*); done", line)
+            words = shlex.split(loop[3].replace(f"${loop[1]}", loop[2]) if loop else line)
+            yield [str(x) for w in words for x in (sorted(Path().glob(w)) if "*" in w else [w])]
+
+
+@pytest.fixture
+def script(repository, monkeypatch):
+    """Run a file of examples/, which is copied to the working folder."""
+    shutil.copytree(repository / "examples", "examples")
+    monkeypatch.setattr("datasets.config.HF_DATASETS_CACHE", Path("datasets").absolute())
+
+    def call(*arguments):
+        monkeypatch.setattr(sys, "argv", list(arguments))
+        runpy.run_path(arguments[0], run_name="__main__")
+
+    return call
+
+
+def test_the_tutorial_leads_from_chats_to_a_latex_table(part, script, cli, capsys):
+    text = part("From a chat file to a table")
+    for program, *arguments in commands(text):
+        if program == "python":
+            script(*arguments)
+            continue
+        short = {"run": SHORT, "eval": SHORT[2:], "data": SHORT[:2] * ("export" in arguments)}
+        file = arguments.pop() if ">" in arguments else "printed.txt"
+        result = cli(*(word for word in arguments if word != ">"), *short.get(arguments[0], []))
+        assert (program, result.code) == ("clbench", 0), result.err + result.out
+        Path(file).write_text(result.out, encoding="utf-8")
+    table = Path("table.tex").read_text()
+    assert table.count(r"\begin{tabular}") == 1
+    assert re.search(r"& Forget +& \$\\Delta\$ math-levels", table)
+    assert re.search(r"\n Replay .*&", table)
+    assert r"TRL SFT\textsuperscript{\S}" in table
+    assert (clbench.load("chats")["kl_change"] > 0).all()
+    exec(re.search(r"```python\n(.*?)```", text, re.DOTALL)[1])
+    assert "TRL SFT" in capsys.readouterr().out
+
+
+@pytest.mark.slow
+def test_trls_adapters_are_scored_as_transformers_decodes_them(script, cli, read_lines):
+    import transformers
+
+    data = ["--bench", "custom", "--data", "examples/chats.jsonl"]
+    assert cli("data", "export", *data, "--limit-train", 32, "--out", "levels").code == 0
+    script("examples/trl_sft.py", "levels", "--out", "trl", "--lora-rank", "4", "--lr", "1e-2")
+    adapters = sorted(Path("trl").iterdir())
+    done = cli("eval", *adapters, *data, "--limit-test", 3, "--max-new-tokens", 40, "--out", "out")
+    assert done.code == 0, done.err
+    rows = read_lines("out/samples.jsonl")
+    assert [row["output"] for row in rows[:9]] != [row["output"] for row in rows[-9:]]
+    for level, folder in enumerate(adapters):
+        model = transformers.AutoModelForCausalLM.from_pretrained(folder)
+        tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
+        for row in (row for row in rows if row["after"] == level):
+            ids = tokenizer(row["prompt"], return_tensors="pt").input_ids
+            written = model.generate(ids, max_new_tokens=40, do_sample=False)[0, ids.shape[1] :]
+            assert row["output"] == tokenizer.decode(written, skip_special_tokens=True)
 
 
 @pytest.fixture
@@ -38,12 +111,9 @@ def install(monkeypatch):
     sys.modules.pop("clbench_brake", None)
 
 
-def test_the_tutorial_leads_to_a_leaderboard_row(repository, cli, install):
-    page = (repository / "docs" / "tutorial.md").read_text()
-    name, code = re.search(r"Save it as `(.*?)`:\s+```python\n(.*?)```", page, re.DOTALL).groups()
-    Path(name).write_text(code)
+def test_the_tutorial_leads_to_a_leaderboard_row(part, cli, install):
     printed = {}
-    for program, *arguments in commands(page):
+    for program, *arguments in commands(part("From an empty file to a leaderboard row")):
         if program == "cp":
             shutil.copy(*arguments)
         elif program == "pip":

@@ -9,9 +9,9 @@ from clbench.core.curriculum import Curriculum
 from clbench.core.hashing import digest, shuffled
 from clbench.core.options import option
 from clbench.data import read_rows
+from clbench.data.questions import ANSWER, CHOICES, QUESTION, Question, read_questions
 from clbench.probes.data import held_out, tell
 from clbench.probes.probed_model import ProbedModel
-from clbench.probes.questions import ANSWER, CHOICES, QUESTION, Question, read_questions
 
 
 @dataclass(kw_only=True)

@@ -50,6 +50,7 @@ class OutsideRun:
         log.info("%s on %s, base model %s", self.identity.config["label"], plan.bench, base.name)
         for note in plan.benchmark.notes:
             log.info("%s", note)
+        log.info("training must not have seen the evaluated items; `data export` leaves them out")
         self.cache = preflight.open_cache(plan, ranks)
         self.prepared = preflight.encode(plan, base, base.config(), self.cache, training=False)
         self.encoder = self.prepared.encoder
