@@ -234,11 +234,12 @@ def whole_run(bench: Bench) -> Result:
         )
     peak = record["cost"]["peak_memory_bytes"]
     estimate = needs["tensor_bytes" if bench.device.type == "cuda" else "memory_bytes"]
+    seconds_of = dict[str, Any](record["cost"]["seconds"])
     return {
         "target": "an estimate 1 to 1.15 times the peak",
         "offload_buffers": offloads,
-        **{f"{part} seconds": spent for part, spent in record["cost"]["seconds"].items()},
-        "other seconds": seconds - sum(record["cost"]["seconds"].values()),
+        **{f"{part} seconds": spent for part, spent in seconds_of.items()},
+        "other seconds": seconds - sum(seconds_of.values()),
         "peak GB": peak / 1e9,
         "estimate over peak": estimate / peak,
         "agrees": estimate >= peak or bench.device.type != "cuda",

@@ -71,7 +71,7 @@ def _trl_updates(load: Workload, examples: Sequence[Example]) -> tuple[list[floa
             next(model.parameters()).flatten()[0].item()  # Waits for the device.
             ends.append(time.perf_counter())
 
-    def rewards(completions: list[str], completion_ids: list[list[int]], **_: Any) -> list[float]:
+    def rewards(completions: list[str], completion_ids: list[list[int]], **_: Any) -> list[Any]:
         lengths.extend(map(len, completion_ids))
         return [reward("", text) for text in completions]
 

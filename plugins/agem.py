@@ -18,6 +18,7 @@ class AGEM:
     memory: list[Example] = field(default_factory=list, init=False)
 
     version = 1
+    memory_option = "size"
     idle_on_first_level = True
     buffers = working_buffers = 1
     buffers_between_levels = 0

@@ -14,7 +14,9 @@ from clbench import Experience, InputError, Learner, Vector, hookimpl, option
 class Average:
     """Interpolate each level's weights with the previous level's."""
 
-    keep: float = option(0.5, "The previous weights' share.", ge=0, le=1)
+    keep: float = option(
+        0.5, "The previous weights' share.", ge=0, le=1, candidates=(0.1, 0.3, 0.5, 0.7, 0.9)
+    )
 
     previous: Vector = field(default_factory=dict, init=False)
 

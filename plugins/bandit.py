@@ -19,7 +19,9 @@ from .grpo import advantages_of, groups_of
 class Bandit(Drawing):
     """Under grpo, draw each prompt's level by how much the level has been teaching."""
 
-    temperature: float = option(0.5, "Lower values favour the best level more.", gt=0)
+    temperature: float = option(
+        0.5, "Lower values favour the best level more.", gt=0, candidates=(0.05, 0.2, 0.5, 1, 2)
+    )
     rate: float = option(0.5, "The latest update's share in a level's value.", gt=0, le=1)
 
     values: list[float] = field(default_factory=list, init=False)

@@ -20,7 +20,9 @@ class DERPP:
     size: int = option(200, "Examples kept, over all levels together.", ge=1)
     sample: int | None = option(None, "Examples in each draw; the batch size if none.", ge=1)
     top_k: int = option(32, "Logits kept for each token.", ge=1)
-    alpha: float = option(0.1, "Weight of the loss on kept logits.", ge=0)
+    alpha: float = option(
+        0.1, "Weight of the loss on kept logits.", ge=0, candidates=(0.01, 0.03, 0.1, 0.3, 1)
+    )
     beta: float = option(0.5, "Weight of the loss on kept labels; 0 gives DER.", ge=0)
 
     memory: list[Example] = field(default_factory=list, init=False)
@@ -29,6 +31,7 @@ class DERPP:
     seen: int = field(default=0, init=False)
 
     version = 1
+    memory_option = "size"
     idle_on_first_level = True
     buffers = working_buffers = 1
     buffers_between_levels = 0

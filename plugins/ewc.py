@@ -20,8 +20,15 @@ INERT, SWAMPING = 1e-3, 10.0
 class Consolidation:
     """The penalty. A subclass chooses the examples that the Fisher is taken on."""
 
-    gamma: float | None = option(None, f"Penalty strength; {GAMMA_TIMES_LR:g}/lr if none.", ge=0)
+    gamma: float | None = option(
+        None,
+        f"Penalty strength; {GAMMA_TIMES_LR:g}/lr if none.",
+        ge=0,
+        candidates=(0.3, 1, 3, 10, 30, 100),
+        over_lr=True,
+    )
     labels: Literal["data", "model"] = option("data", "The Fisher's labels: given, or sampled.")
+    normalize: bool = option(False, "Divide the Fisher by its trace.")
     fisher_batch: int = option(
         1, "Square gradients of batches this large, as Avalanche does.", ge=1
     )
@@ -69,8 +76,12 @@ class Consolidation:
         self.anchor, self.fisher = {}, {}  # Their memory is needed for what follows.
         examples = self.fisher_examples(experience, learner)
         self.fisher = learner.fisher(examples, labels=self.labels, batch_size=self.fisher_batch)
+        trace = learner.norm(f.sqrt() for (f,) in learner.each(self.fisher)) ** 2
+        if self.normalize and trace:
+            for (f,) in learner.elementwise(self.fisher):
+                f.mul_(1 / trace)
         self.anchor = learner.snapshot()
-        learner.log(fisher_examples=len(examples))
+        learner.log(fisher_examples=len(examples), fisher_trace=trace)
 
     def _warn_if_unbalanced(self, experience: Experience, learner: Learner) -> None:
         ratios, self.ratios = self.ratios, []

@@ -25,6 +25,7 @@ class IVEWC(Selection, Consolidation):
     validation_set: list[Example] = field(default_factory=list, init=False)
 
     version = 1
+    memory_option, memory_grows = "k", True
     buffers_between_levels = 4  # LiSSA's v and h, and two for a Hessian-vector product.
 
     def __post_init__(self) -> None:

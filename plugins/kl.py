@@ -16,7 +16,7 @@ from .lwf import divergence
 class KL:
     """Stay close to the initial model's distribution on the present level's examples."""
 
-    alpha: float = option(0.1, "Weight of the penalty.", ge=0)
+    alpha: float = option(0.1, "Weight of the penalty.", ge=0, candidates=(0.01, 0.03, 0.1, 0.3, 1))
 
     initial: Vector = field(default_factory=dict, init=False)
 

@@ -15,7 +15,13 @@ LOG_EVERY = 10
 class L2SP:
     """Pull every weight equally toward its value after the previous level."""
 
-    gamma: float | None = option(None, f"Penalty strength; {GAMMA_TIMES_LR:g}/lr if none.", ge=0)
+    gamma: float | None = option(
+        None,
+        f"Penalty strength; {GAMMA_TIMES_LR:g}/lr if none.",
+        ge=0,
+        candidates=(1e-6, 3e-6, 1e-5, 3e-5, 1e-4),
+        over_lr=True,
+    )
 
     anchor: Vector = field(default_factory=dict, init=False)
 

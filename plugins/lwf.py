@@ -22,7 +22,9 @@ def divergence(teacher: Tensor, student: Tensor) -> Tensor:
 class LwF:
     """Distil the previous level's model on the present level's examples."""
 
-    alpha: float = option(1.0, "Weight of the distillation loss.", ge=0)
+    alpha: float = option(
+        1.0, "Weight of the distillation loss.", ge=0, candidates=(0.1, 0.3, 1, 3, 10)
+    )
     temperature: float = option(2.0, "Softens both distributions.", gt=0)
 
     teacher: Vector = field(default_factory=dict, init=False)

@@ -20,7 +20,13 @@ from .upgd import UPGD
 class MoFO:
     """Step only the entries of each matrix that have the largest momentum."""
 
-    share: float = option(0.15, "The share of each matrix that moves.", gt=0, le=1)
+    share: float = option(
+        0.15,
+        "The share of each matrix that moves.",
+        gt=0,
+        le=1,
+        candidates=(0.02, 0.05, 0.15, 0.3, 0.6),
+    )
 
     version = 1
 

@@ -15,7 +15,9 @@ from clbench import Experience, InputError, Learner, Settings, Vector, hookimpl,
 class OLoRA:
     """Train each level in new LoRA adapters, orthogonal to earlier ones. Needs --lora-rank."""
 
-    strength: float = option(0.5, "Weight of the orthogonality penalty.", ge=0)
+    strength: float = option(
+        0.5, "Weight of the orthogonality penalty.", ge=0, candidates=(0.05, 0.15, 0.5, 1.5, 5)
+    )
 
     earlier: list[Vector] = field(default_factory=list, init=False)
     """The A matrices of each finished level."""

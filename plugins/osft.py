@@ -20,7 +20,13 @@ from clbench import InputError, Learner, Settings, Vector, hookimpl, option
 class OSFT:
     """Train each matrix only outside its top singular directions."""
 
-    keep: float = option(0.75, "The share of each matrix's directions that stay fixed.", ge=0, lt=1)
+    keep: float = option(
+        0.75,
+        "The share of each matrix's directions that stay fixed.",
+        ge=0,
+        lt=1,
+        candidates=(0.25, 0.5, 0.75, 0.85, 0.95),
+    )
     parameters: str = option(r"\.\d+\.", "Protect the matrices whose names match this pattern.")
 
     fixed: Vector = field(default_factory=dict, init=False)

@@ -26,7 +26,13 @@ class Asked(NamedTuple):
 class PromptReplay:
     """Under grpo, replace part of each batch with half-solved prompts of earlier levels."""
 
-    share: float = option(0.5, "The most of a batch that is replaced.", gt=0, lt=1)
+    share: float = option(
+        0.5,
+        "The most of a batch that is replaced.",
+        gt=0,
+        lt=1,
+        candidates=(0.125, 0.25, 0.5, 0.625, 0.75),
+    )
     low: float = option(0.24, "The lowest pass rate that is replayed.", ge=0, le=1)
     high: float = option(0.7, "The highest.", ge=0, le=1)
     cooldown: int = option(5, "Updates for which a prompt rests after it was asked.", ge=0)

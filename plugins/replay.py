@@ -11,14 +11,14 @@ from typing import Literal
 
 from clbench import Example, Experience, Learner, hookimpl, option
 
-from .selection import Selection
+from .selection import Select, Selection
 
 
 @dataclass(kw_only=True)
 class Replay(Selection):
     """Train again on examples kept from earlier levels."""
 
-    select: Literal["influence", "random"] = option("random", "How examples are chosen.")
+    select: Select = option("random", "How examples are chosen.")
     size: int = option(100, "Examples kept from each level.", ge=1)
     keep: Literal["previous", "all"] = option("previous", "Which levels are replayed.")
     repeat: bool = option(False, "Repeat the kept examples to the size of the training set.")
@@ -26,6 +26,11 @@ class Replay(Selection):
     memory: list[Example] = field(default_factory=list, init=False)
 
     version = 1
+    memory_option = "size"
+
+    @property
+    def memory_grows(self) -> bool:
+        return self.keep == "all"
 
     @property
     def buffers_between_levels(self) -> int:

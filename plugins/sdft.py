@@ -20,7 +20,13 @@ HINT = "{problem}\n\nHere is one worked solution:\n{solution}\n\nNow write a sol
 class SDFT:
     """Distil, on the model's own samples, a teacher that sees the given solution."""
 
-    rate: float = option(0.01, "The model's share in the teacher at each update.", ge=0, le=1)
+    rate: float = option(
+        0.01,
+        "The model's share in the teacher at each update.",
+        ge=0,
+        le=1,
+        candidates=(0.001, 0.003, 0.01, 0.03, 0.1),
+    )
     temperature: float = option(1.0, "Of sampling.", ge=0)
     hint: str = option(HINT, "The teacher's problem, with {problem} and {solution} in it.")
 

@@ -17,7 +17,12 @@ from .grpo import GRPO
 class SelfReplay:
     """Replay the model's own best answers to the prompts of earlier levels."""
 
-    share: float = option(0.1, "Replayed answers, as a share of the level's examples.", gt=0)
+    share: float = option(
+        0.1,
+        "Replayed answers, as a share of the level's examples.",
+        gt=0,
+        candidates=(0.01, 0.03, 0.1, 0.3, 1),
+    )
     temperature: float = option(0.1, "Of sampling.", ge=0)
 
     earlier: list[Experience] = field(default_factory=list, init=False)

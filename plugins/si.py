@@ -17,7 +17,7 @@ XI_OVER_LR_SQUARED = 1e3
 class SI:
     """Synaptic Intelligence: a penalty weighted by each weight's share in lowering the loss."""
 
-    c: float = option(1.0, "Penalty strength.", ge=0)
+    c: float = option(1.0, "Penalty strength.", ge=0, candidates=(0.1, 0.3, 1, 3, 10))
     xi: float | None = option(None, f"Damping; {XI_OVER_LR_SQUARED:g} lr^2 if none.", gt=0)
 
     anchor: Vector = field(default_factory=dict, init=False)

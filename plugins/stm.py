@@ -15,7 +15,9 @@ from clbench import Example, Experience, Learner, Vector, hookimpl, option
 class STM:
     """Leave out of the loss the tokens that the initial model finds unlikely."""
 
-    threshold: float = option(2.5, "The highest perplexity that is trained on.", gt=1)
+    threshold: float = option(
+        2.5, "The highest perplexity that is trained on.", gt=1, candidates=(1.25, 1.5, 2.5, 5, 20)
+    )
 
     initial: Vector = field(default_factory=dict, init=False)
     kept: int = field(default=0, init=False)

@@ -22,7 +22,13 @@ MOST, CLOSE = 0.95, 0.05
 class UPGD:
     """Shrink the steps of weights with high utility."""
 
-    beta: float = option(0.999, "Decay of the utility's running mean.", ge=0, lt=1)
+    beta: float = option(
+        0.999,
+        "Decay of the utility's running mean.",
+        ge=0,
+        lt=1,
+        candidates=(0.9, 0.99, 0.999, 0.9999, 0.99999),
+    )
 
     utility: Vector = field(default_factory=dict, init=False)
     updates: int = field(default=0, init=False)

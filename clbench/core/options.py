@@ -6,7 +6,7 @@ import re
 import sys
 import types
 import typing
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, Literal, TypeVar
@@ -26,11 +26,17 @@ def option(
     gt: float | None = None,
     le: float | None = None,
     lt: float | None = None,
+    candidates: Sequence[object] = (),
+    over_lr: bool = False,
 ) -> T:
-    """Declare a dataclass field with a line of help and, for a number, its range."""
+    """Declare a dataclass field with a line of help and, for a number, its range.
+
+    A tuned study tries the `candidates`, each divided by the learning rate if `over_lr`.
+    """
     limits = {"ge": ge, "gt": gt, "le": le, "lt": lt}
     bounds = {name: limit for name, limit in limits.items() if limit is not None}
-    return dataclasses.field(default=default, metadata={"help": help, "bounds": bounds})
+    metadata = {"help": help, "bounds": bounds, "candidates": tuple(candidates), "over_lr": over_lr}
+    return dataclasses.field(default=default, metadata=metadata)
 
 
 @dataclass(frozen=True)
@@ -40,6 +46,8 @@ class Option:
     default: Any
     help: str
     bounds: Mapping[str, float]
+    candidates: tuple[Any, ...] = ()
+    over_lr: bool = False
 
     @property
     def optional(self) -> bool:
@@ -116,6 +124,8 @@ def options_of(cls: type) -> dict[str, Option]:
             default,
             metadata.get("help", ""),
             metadata.get("bounds", {}),
+            metadata.get("candidates", ()),
+            metadata.get("over_lr", False),
         )
     return options
 

@@ -59,7 +59,7 @@ class Dispatcher:
             if made is not None and not isinstance(made, Optimizer):
                 raise RunError(f"{plugin.name}.make_optimizer must return a torch.optim.Optimizer")
             self.take_logged(average=False)
-            self.workspace.optimizer_maker = made and plugin.name
+            self.workspace.optimizer_maker = plugin.name if made else None
             return made
         return None
 

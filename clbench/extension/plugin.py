@@ -27,6 +27,8 @@ DECLARATIONS = (
     "buffers_between_levels",
     "rollouts_per_example",
     "needs_plugin",
+    "memory_option",
+    "memory_grows",
 )
 """Attributes by which a plugin tells the core about itself."""
 RELEASED_CODE_FILE = Path(__file__).with_name("released_code.json")

@@ -34,8 +34,8 @@ def draw(logits: Tensor, temperature: float, seeds: Tensor, positions: Tensor) -
     scores = logits.float() if temperature == 1 else logits.float() / temperature
     grid = pad(scores, (0, -logits.shape[-1] % width), value=-math.inf).unflatten(1, (-1, width))
     noise = _gumbel(seeds, positions, grid.shape[1] + width)
-    block = (grid.logsumexp(-1) + noise[:, width:]).argmax(-1)
-    within = grid.gather(1, block[:, None, None].expand(-1, 1, width))[:, 0]
+    block: Tensor = (grid.logsumexp(-1) + noise[:, width:]).argmax(-1)
+    within: Tensor = grid.gather(1, block[:, None, None].expand(-1, 1, width))[:, 0]
     return block * width + (within + noise[:, :width]).argmax(-1)
 
 

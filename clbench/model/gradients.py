@@ -210,7 +210,7 @@ def label_log_probs(batcher: MicroBatcher, rows: Sequence[TokenRow]) -> list[Ten
     network = batcher.network
 
     def work() -> dict[int, Tensor]:
-        found = {}
+        found: dict[int, Tensor] = {}
         for part in batcher.split(rows):
             chosen = [rows[i] for i in part.indices]
             losses = chunked_loss.token_losses(network(chosen), network.labels(chosen))

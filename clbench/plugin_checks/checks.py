@@ -16,7 +16,7 @@ from clbench.runs.plan import DEFAULT_PLUGIN
 CHECKS = ("interface", "runs", "finite", "effect", "deterministic", "micro-batch", "resume", "lora")
 TWO_RANKS = "two-ranks"
 
-LORA = {"lora_rank": 4}
+LORA: dict[str, Any] = {"lora_rank": 4}
 LONGER: dict[str, Any] = {"epochs": 8}
 # Rounding moves a gradient by about 1e-6 of its size, and the last weights by 1e-5 of their path.
 TOLERANCE = 1e-4

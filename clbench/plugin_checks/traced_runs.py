@@ -199,7 +199,7 @@ def run(
     with tempfile.TemporaryDirectory(prefix="clbench-check-") as scratch, _quiet(trace.warnings):
         for stop in (*stops, None):
             # Between levels there is a checkpoint anyway.
-            often = {"checkpoint_seconds": 0} if stop and "step" in stop else {}
+            often: dict[str, Any] = {"checkpoint_seconds": 0} if stop and "step" in stop else {}
             try:
                 with subject.made() if subject else nullcontext(DEFAULT_PLUGIN) as plugin:
                     planned = plan(plugin, out=folder or scratch, **often, **settings)
@@ -216,7 +216,7 @@ def _execute(planned: Plan, recorder: Recorder) -> None:
     before = shared_values(type(instance))
     with suppress(_Stop):
         plugins = [*planned.plugins, Plugin(Component("recorder", recorder))]
-        record = Launch(replace(planned, plugins=plugins)).run(Progress())
+        record = Launch(replace(planned, plugins=plugins)).run(Progress()).record
         recorder.trace.samples = bool(record["cost"]["tokens"].get("sampled"))
     after = shared_values(type(instance))
     recorder.trace.shared_state |= {name for name in after if after[name] != before.get(name)}

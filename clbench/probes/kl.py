@@ -67,7 +67,7 @@ class KL:
                 np.save(self.untrained, seen[0].flatten(0, -2)[-count:].cpu().numpy())
 
     def measure(self, model: ProbedModel) -> Measurement:
-        site, mine = model._site, {}
+        site, mine = model._site, dict[int, float]()
         network, head = site.network, site.network.model.get_output_embeddings()
         self.untrained.seek(0)
 

@@ -28,13 +28,10 @@ def from_avalanche(scenario: Any) -> Curriculum:
     if len({len(stream) for stream in splits.values()}) > 1:
         sizes = ", ".join(f"{name} has {len(stream)}" for name, stream in splits.items())
         raise InputError(f"the scenario needs one experience per level in each stream: {sizes}")
-    levels = [
-        Level(
-            name=getattr(experience, "name", f"Experience {index}"),
-            **{name: _examples(stream[index], name, index) for name, stream in splits.items()},
-        )
-        for index, experience in enumerate(splits["train"])
-    ]
+    levels = []
+    for index, experience in enumerate(splits["train"]):
+        examples: dict[str, Any] = {n: _examples(s[index], n, index) for n, s in splits.items()}
+        levels.append(Level(name=getattr(experience, "name", f"Experience {index}"), **examples))
     tasks = getattr(scenario, "clbench_tasks", {})
     levels = [replace(level, **tasks.get(level.name, {})) for level in levels]
     return Curriculum(levels=levels, **getattr(scenario, "clbench_settings", {}))

@@ -34,9 +34,9 @@ def probe_class(name: str) -> type:
     probes, benchmarks = registry.installed("probe"), registry.installed("benchmark")
     if name not in probes and name not in benchmarks and ".py" not in name:
         raise unknown_name("probe", name, [*probes, *benchmarks])
-    return registry.find(
-        "benchmark" if name in benchmarks.keys() - probes.keys() else "probe", name
-    )
+    kind: registry.Kind = "benchmark" if name in benchmarks.keys() - probes.keys() else "probe"
+    cls: type = registry.find(kind, name)
+    return cls
 
 
 def load_probes(

@@ -20,11 +20,13 @@ from clbench.core.settings import Settings
 from clbench.core.values import json_value, value_text
 from clbench.model.loading import ModelSource
 from clbench.runs.identity import Command
+from clbench.runs.plan import Plan
+from clbench.studies.equal_memory import with_memory
 from clbench.studies.folder_names import FolderNames, label_of
 from clbench.studies.job import Job, Variant, forget_benchmarks, plan_for_checks
 from clbench.studies.preflight import Preflight
 from clbench.studies.study_file import SETTINGS, Mistakes, read_study
-from clbench.studies.tuning import choose_trials
+from clbench.studies.tuning import choose_trials, trial_values
 
 # Hidden, so that a table of the study's folder holds the final runs alone.
 TRIALS = ".trials"
@@ -79,13 +81,15 @@ class ExpandedStudy:
             raise InputError(f"{self.given_out} holds a single run; give another --out")
 
     def _add(self, variant: Variant) -> None:
-        tuning = self.study.tuning
+        tuning, memory = self.study.tuning, self.study.memory
+        if memory and (plan := self._plan(variant)):
+            variant = with_memory(variant, plan, memory)
         if tuning is None:
             self.jobs += self._jobs(variant, self.runs)
             return
         with self._mistakes.noted("tuning"):
             tuning.check(variant)
-            tried = choose_trials(variant.space, tuning.trials)
+            tried = [trial_values(variant, p) for p in choose_trials(variant.space, tuning.trials)]
             with self._mistakes.noted():
                 trials = [(v, self._jobs(tuning.trial(variant, v), self._trials)) for v in tried]
                 self._add_search(variant, trials)
@@ -101,18 +105,23 @@ class ExpandedStudy:
         label = f"{method} on {variant.bench['name']}, {settings['model']}"
         self.searches.append(Search(variant, label, trials))
 
-    def _jobs(self, variant: Variant, names: FolderNames) -> list[Job]:
+    def _plan(self, variant: Variant) -> Plan | None:
+        """None if its benchmark has failed to load before."""
         benchmark = variant.bench, variant.settings.get("data")
         if benchmark in self._unloadable:
-            return []
+            return None
         try:
-            plan = plan_for_checks(variant.request(0))
+            return plan_for_checks(variant.request(0))
         except InputError:
             self._unloadable.append(benchmark)  # Asking the Hub again could take long.
             with suppress(InputError):
                 plan_for_checks({"bench": benchmark[0], "data": benchmark[1]})
                 self._unloadable.pop()
             raise
+
+    def _jobs(self, variant: Variant, names: FolderNames) -> list[Job]:
+        if not (plan := self._plan(variant)):
+            return []
         command = Command.of(plan)
         label = label_of(variant, plan, command, self._varying)
         shared = {name: command.values[name] for name in SETTINGS if name in command.values}

@@ -35,6 +35,8 @@ class Variant:
     seeds: list[int]
     space: dict[str, list[Any]] = field(default_factory=dict)
     """The candidates for each value that is to be tuned, under "lr" or "ewc:gamma"."""
+    over_lr: frozenset[str] = frozenset()
+    """The values whose candidates are yet to be divided by the learning rate."""
 
     @property
     def method(self) -> str:

@@ -1,5 +1,6 @@
 """Reading a study file, and multiplying out its axes. Loads no data and no model."""
 
+import logging
 import math
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sized
@@ -20,18 +21,21 @@ from clbench.studies.job import Variant
 from clbench.studies.slurm import Slurm
 from clbench.studies.tuning import TUNABLE, Tuning, spread
 
-FORMAT = 1
+FORMAT = 2
 MOST_RUNS = 100_000
 SETTINGS, OPERATION = options_of(Settings), options_of(Operation)
 # From the outermost to the innermost. An entry of one may replace those after it.
 AXES = ("bench", "model", "plugin")
-TOP_KEYS = ("format", "out", "threads", "slurm")
+TOP_KEYS = ("format", "out", "threads", "memory", "slurm")
 SPELLINGS = {
     **{f"{name}s": name for name in (*SETTINGS, "plugin", "observer", "probe")},
     **dict.fromkeys(("benches", "benchmark", "benchmarks"), "bench"),
     "tune": "tuning",
 }
 THREADS = Option("threads", int, 1, "CPU threads of each run.", {"ge": 1})
+MEMORY = Option("memory", int, None, "Examples that each method may keep.", {"ge": 1})
+
+log = logging.getLogger("clbench")
 
 Scope = dict[str, Any]
 """The values of each key. Those of what is tuned are under `(plugin or "", name)` in "tuning"."""
@@ -46,6 +50,7 @@ class Study:
     threads: int
     tuning: Tuning | None
     slurm: Slurm
+    memory: int | None
 
 
 class Mistakes:
@@ -77,7 +82,7 @@ def read_study(file: Path) -> Study:
         raise InputError(f"{file}: format must be a whole number >= 1, not {version!r}")
     if version > FORMAT:
         raise InputError(f"{file} has format {version}, newer than {FORMAT}; upgrade clbench")
-    out, threads, slurm = Path("runs", file.stem), 1, Slurm()
+    out, threads, slurm, memory = Path("runs", file.stem), 1, Slurm(), None
     with mistakes.noted():
         if "out" in table:
             out = file.parent / Path(OPERATION["out"].convert(table.pop("out"), "out")).expanduser()
@@ -85,17 +90,26 @@ def read_study(file: Path) -> Study:
         threads = THREADS.convert(table.pop("threads", threads), "threads")
     with mistakes.noted():
         slurm = Slurm(**validate(Slurm, _table(table.pop("slurm", {}), "slurm"), "slurm"))
-    reader = _Reader(mistakes)
+    with mistakes.noted():
+        memory = MEMORY.convert(table.pop("memory"), "memory") if "memory" in table else None
+    reader = _Reader(mistakes, version)
     variants = []
     with chdir(home), mistakes.noted():
         variants = list(reader.variants(table))
     mistakes.check()
-    return Study(home, out, variants, threads, reader.tuning, slurm)
+    if reader.untuned:
+        log.warning(
+            "%s is of format 1, which tunes only what it lists; with format = 2 it would tune %s",
+            *(file, ", ".join(sorted(reader.untuned))),
+        )
+    return Study(home, out, variants, threads, reader.tuning, slurm, memory)
 
 
 class _Reader:
-    def __init__(self, mistakes: Mistakes) -> None:
-        self.mistakes = mistakes
+    def __init__(self, mistakes: Mistakes, version: int) -> None:
+        self.mistakes, self.version = mistakes, version
+        self.untuned: set[str] = set()
+        """The options with declared candidates that a study of format 1 leaves alone."""
         self.tuning: Tuning | None = None
         self.is_tuned = False
         self.runs = 0
@@ -115,7 +129,7 @@ class _Reader:
                     self._count([benches, methods, *grids.values()], len(seeds))
                     for bench, method, settings in product(benches, methods, _multiplied(grids)):
                         variant = Variant(bench, [*method, *scope["observer"]], settings, seeds)
-                        yield replace(variant, space=self._space_of(variant, scope))
+                        yield self._with_space(variant, scope)
 
     def _count(self, axes: Iterable[Sized], seeds: int) -> None:
         trials = self.tuning.trials * len(self.tuning.seeds) if self.tuning else 0
@@ -137,7 +151,11 @@ class _Reader:
                     own["seeds"] = _listed(own.pop("seed"), "seeds")
                 if "trials" not in own:
                     raise InputError("say how many trials each method gets, such as trials = 8")
+                if self.version == 1:
+                    own.setdefault("seeds", [1000])
                 self.tuning = Tuning(**validate(Tuning, own, "tuning"))
+                if self.version > 1 and len(self.tuning.seeds) < 2:
+                    raise InputError("one seed would choose by its noise; give at least two seeds")
 
     def _entries(self, axis: str, scope: Scope) -> Iterator[tuple[list[Any], Scope]]:
         """What each entry of an axis stands for, and the scope that holds within it."""
@@ -274,13 +292,31 @@ class _Reader:
         values = [option.convert(one, label) for one in _grid(option, value, label)]
         return [one for index, one in enumerate(values) if one not in values[:index]]
 
-    def _space_of(self, variant: Variant, scope: Scope) -> dict[str, list[Any]]:
-        """A plugin's candidates win over those for all. An option that is given stays fixed."""
+    def _with_space(self, variant: Variant, scope: Scope) -> Variant:
+        """The study's candidates for a plugin win over those for all, and over the plugin's own.
+
+        An option that is given stays fixed.
+        """
         candidates, space = scope.get("tuning", {}), dict[str, list[Any]]()
         for owner in ("", *(plugin["name"] for plugin in variant.plugins)):
             space |= {knob: values for (of, knob), values in candidates.items() if of == owner}
         fixed = {f"{plugin['name']}:{name}" for plugin in variant.plugins for name in plugin}
-        return {knob: values for knob, values in space.items() if knob not in fixed}
+        declared = {
+            knob: option
+            for plugin in (variant.plugins if self.is_tuned else ())
+            for name, option in options_of(registry.find("plugin", plugin["name"])).items()
+            if option.candidates and (knob := f"{plugin['name']}:{name}") not in {*space, *fixed}
+        }
+        if self.version == 1:
+            self.untuned, declared = self.untuned | declared.keys(), {}
+        for knob, option in declared.items():
+            with self.mistakes.noted("tuning"):
+                space[knob] = self._spread(option, list(option.candidates), knob)
+        return replace(
+            variant,
+            space={knob: values for knob, values in space.items() if knob not in fixed},
+            over_lr=frozenset(knob for knob, option in declared.items() if option.over_lr),
+        )
 
 
 def _keys(axes: tuple[str, ...]) -> list[str]:

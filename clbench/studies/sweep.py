@@ -17,6 +17,7 @@ from clbench.core.values import json_value
 from clbench.runs.folder import LOCK_FILE, relabel
 from clbench.studies import expand
 from clbench.studies import tuning as tunings
+from clbench.studies.equal_memory import warn_of_excess
 from clbench.studies.expand import ExpandedStudy, Search
 from clbench.studies.job import LOG_FILE, Job, Outcome, forget_benchmarks
 from clbench.studies.local_workers import Workers, gpus_to_share
@@ -82,6 +83,8 @@ class Sweep:
                 *(self.expanded.given_out, len(strays), strays[0].name),
             )
         finished = [job for job in jobs if expand.state_of(job) == "finished"]
+        if memory := self.expanded.study.memory:
+            warn_of_excess(memory, (job.folder for job in finished))
         if len(finished) < len(jobs):
             log.warning(
                 "%d of %d runs diverged; a table marks their rows",
@@ -147,7 +150,7 @@ class Sweep:
             if report["chosen"] is None:
                 self.failures.append(f"{search.label}: no trial has a score; try lower values")
                 continue
-            tunings.announce_choice(search.label, report)
+            tunings.announce_choice(search.label, search.variant, report)
             jobs = self.expanded.final_jobs(search, report["chosen"])
             self._reports |= {job.folder: json_value(report) for job in jobs}
             finals += jobs

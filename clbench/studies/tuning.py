@@ -26,7 +26,7 @@ log = logging.getLogger("clbench")
 class Tuning:
     trials: int = option(1, "Settings tried for each method.", ge=1, le=10_000)
     metric: Literal["ACC", "FP", "AP", "Forget", "BWT"] = option("ACC", "What decides.")
-    seeds: tuple[int, ...] = option((1000,), "Each trial is run with each of these.")
+    seeds: tuple[int, ...] = option((1000, 1001), "Each trial is run with each of these.")
     limit_train: int | None = option(None, "Training examples per level, in trials.", ge=1)
     limit_test: int | None = option(None, "Dev examples per level.", ge=1)
 
@@ -94,6 +94,12 @@ def choose_trials(space: Mapping[str, Sequence[Any]], count: int) -> list[dict[s
     return [{k: space[k][i] for k, i in zip(knobs, point, strict=True)} for point in sorted(chosen)]
 
 
+def trial_values(variant: Variant, point: Mapping[str, Any]) -> dict[str, Any]:
+    """The settings and options at a point of the variant's space."""
+    scaled = {knob: float(f"{point[knob] / (point['lr'] or 1):.3g}") for knob in variant.over_lr}
+    return {**point, **scaled}
+
+
 def describe_trial(
     values: Mapping[str, Any], results: Sequence[Metrics | str], metric: str
 ) -> dict[str, Any]:
@@ -124,10 +130,15 @@ def conclude(tuning: Tuning, trials: Sequence[dict[str, Any]]) -> dict[str, Any]
     }
 
 
-def announce_choice(label: str, report: Mapping[str, Any]) -> None:
+def announce_choice(label: str, variant: Variant, report: Mapping[str, Any]) -> None:
     chosen = report["chosen"]
     values = " ".join(f"{knob}={value_text(value)}" for knob, value in chosen.items())
     log.info("%s: chose %s (dev %s %.3f)", label, values, report["metric"], report["score"])
-    rates = sorted({trial["settings"]["lr"] for trial in report["trials"]})
-    if len(rates) > 2 and chosen["lr"] in (rates[0], rates[-1]):
-        log.warning("%s: the best lr is at the edge of those tried; consider widening them", label)
+    points = choose_trials(variant.space, len(report["trials"]))
+    best = next(point for point in points if trial_values(variant, point) == chosen)
+    for knob, value in best.items():
+        tried = {point[knob] for point in points}
+        numbers = all(type(one) in (int, float) for one in tried)
+        if numbers and len(tried) > 2 and value and value in (min(tried), max(tried)):
+            advice = "is at the edge of those tried; consider widening them"
+            log.warning("%s: the best %s %s", label, knob, advice)

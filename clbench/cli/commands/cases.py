@@ -80,10 +80,9 @@ def _print(found: "Cases") -> None:
 
 
 def _texts(answers: Sequence["Answer"]) -> list[Text]:
-
     return [
         Text.assemble(
-            (answer.verdict, {0: "bold red", 1: "bold green"}.get(answer.score, "bold")),
+            (answer.verdict, {0.0: "bold red", 1.0: "bold green"}.get(answer.score, "bold")),
             f" {answer.stage}{', cut off' if answer.truncated else ''}:\n",
             printable(answer.output.strip()),
         )

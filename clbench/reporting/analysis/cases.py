@@ -30,7 +30,7 @@ class Answer:
 
     @property
     def verdict(self) -> str:
-        return {0: "Wrong", 1: "Right"}.get(self.score, f"Scored {self.score:.3g}")
+        return {0.0: "Wrong", 1.0: "Right"}.get(self.score, f"Scored {self.score:.3g}")
 
 
 @dataclass(frozen=True)
@@ -48,7 +48,7 @@ class Case:
     @property
     def verdict_untrained(self) -> str:
         score = self.score_untrained
-        return {0: "wrong", 1: "right"}.get(score, f"scored {score:.3g}")
+        return {0.0: "wrong", 1.0: "right"}.get(score, f"scored {score:.3g}")
 
 
 @dataclass(frozen=True)

@@ -44,7 +44,7 @@ class ProbeItems:
 def unpack_levels(record: Record) -> dict[str, ItemScores]:
     stages = [record["items"]["untrained"], *record["items"]["trained"]]
     return {
-        name: np.stack([_unpack(stage[level], record["test_sizes"][level]) for stage in stages])
+        name: np.array([_unpack(stage[level], record["test_sizes"][level]) for stage in stages])
         for level, name in enumerate(record["config"]["levels"])
     }
 

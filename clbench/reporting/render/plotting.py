@@ -50,7 +50,8 @@ def point(
             x, y, y_margin, x_margin, ecolor=look["color"], fmt="none", lw=0.9, alpha=0.5
         )
     elif len(row.seeds) > 1:
-        panel.plot(xs, ys, **look | {"linestyle": "-", "markersize": 3, "lw": 0.6, "alpha": 0.5})
+        faint: Style = look | {"linestyle": "-", "markersize": 3, "lw": 0.6, "alpha": 0.5}
+        panel.plot(xs, ys, **faint)
     panel.plot(x, y, zorder=3, **look)
     return look
 
