@@ -24,7 +24,7 @@ class Consolidation:
         None,
         f"Penalty strength; {GAMMA_TIMES_LR:g}/lr if none.",
         ge=0,
-        candidates=(0.3, 1, 3, 10, 30, 100),
+        candidates=(1, 3, 10, 30, 100),
         over_lr=True,
     )
     labels: Literal["data", "model"] = option("data", "The Fisher's labels: given, or sampled.")

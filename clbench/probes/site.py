@@ -99,7 +99,7 @@ class Site:
         alike: dict[tuple[int, ...], list[int]] = {}
         for index, row in enumerate(rows):
             alike.setdefault((row.prompt_length, *row.ids[:-1]), []).append(index)
-        groups, mine = list(alike.values()), {}
+        groups, mine = list(alike.values()), dict[int, float]()
         firsts = [rows[group[0]] for group in groups]
         with self.whole():
             for part in self.parts(firsts):

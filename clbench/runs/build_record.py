@@ -1,7 +1,7 @@
 """Turning what a run found into its record and samples."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, cast
 
 from clbench.core import record as records
 from clbench.core.curriculum import Level
@@ -28,7 +28,7 @@ def build_record(
     for warning in troubles(stages):
         state.warn(warning)
     evidence = zip(cost["plugins"], state.evidence.values(), strict=True)
-    return {
+    record = {
         "format": records.FORMAT,
         "config": config,
         "provenance": provenance,
@@ -40,6 +40,7 @@ def build_record(
         "warnings": state.warnings,
         "cost": cost,
     }
+    return cast(Record, record)
 
 
 def divergence(

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import chdir, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -26,7 +26,7 @@ from clbench.studies.folder_names import FolderNames, label_of
 from clbench.studies.job import Job, Variant, forget_benchmarks, plan_for_checks
 from clbench.studies.preflight import Preflight
 from clbench.studies.study_file import SETTINGS, Mistakes, read_study
-from clbench.studies.tuning import choose_trials, trial_values
+from clbench.studies.tuning import choose_trials, first_round, second_round, trial_values
 
 # Hidden, so that a table of the study's folder holds the final runs alone.
 TRIALS = ".trials"
@@ -35,11 +35,17 @@ FORMAT_1_DIVERGED_FILE = "diverged.txt"
 
 @dataclass(frozen=True)
 class Search:
-    """The trials of one method: the values of each, and its job for each tuning seed."""
+    """The trials of one method so far: the values of each, and its job for each tuning seed."""
 
     variant: Variant
     label: str
-    trials: list[tuple[dict[str, Any], list[Job]]]
+    trials: list[tuple[dict[str, Any], list[Job]]] = field(default_factory=list)
+    points: list[dict[str, Any]] = field(default_factory=list)
+    """The candidates that each trial's values come from."""
+
+    @property
+    def jobs(self) -> list[Job]:
+        return [job for _, jobs in self.trials for job in jobs]
 
 
 class ExpandedStudy:
@@ -67,6 +73,14 @@ class ExpandedStudy:
         self._mistakes.check()
         self.jobs = distinct(self.jobs)
 
+    def add_second_round(self, search: Search, lr: float) -> None:
+        assert self.study.tuning is not None  # Only a tuned study has searches.
+        with chdir(self.study.home):
+            self._add_trials(
+                search, second_round(search.variant.space, self.study.tuning.trials, lr)
+            )
+        self._mistakes.check()
+
     def final_jobs(self, search: Search, chosen: dict[str, Any]) -> list[Job]:
         with chdir(self.study.home):
             jobs = self._jobs(search.variant.given(chosen), self.runs)
@@ -88,22 +102,30 @@ class ExpandedStudy:
             self.jobs += self._jobs(variant, self.runs)
             return
         with self._mistakes.noted("tuning"):
-            tuning.check(variant)
-            tried = [trial_values(variant, p) for p in choose_trials(variant.space, tuning.trials)]
+            tuning.check(variant, in_rounds=self.study.in_rounds)
+            begin = first_round if self.study.in_rounds else choose_trials
             with self._mistakes.noted():
-                trials = [(v, self._jobs(tuning.trial(variant, v), self._trials)) for v in tried]
-                self._add_search(variant, trials)
+                self._add_search(variant, begin(variant.space, tuning.trials))
 
-    def _add_search(self, variant: Variant, trials: list[tuple[dict[str, Any], list[Job]]]) -> None:
-        if not all(jobs for _, jobs in trials):
-            return
-        # Whichever trial wins, its final runs differ from these in the tuned values alone.
-        self._preflight.check_needs(plan_for_checks(variant.given(trials[0][0]).request(0)))
+    def _add_search(self, variant: Variant, points: list[dict[str, Any]]) -> None:
         settings = variant.settings
         names = [name for name in settings if name in self._varying and name != "model"]
         method = " ".join([variant.method, *(f"{n}={value_text(settings[n])}" for n in names)])
-        label = f"{method} on {variant.bench['name']}, {settings['model']}"
-        self.searches.append(Search(variant, label, trials))
+        search = Search(variant, f"{method} on {variant.bench['name']}, {settings['model']}")
+        self._add_trials(search, points)
+        if all(jobs for _, jobs in search.trials):
+            # Whichever trial wins, its final runs differ from these in the tuned values alone.
+            final = variant.given(search.trials[0][0])
+            self._preflight.check_needs(plan_for_checks(final.request(0)))
+            self.searches.append(search)
+
+    def _add_trials(self, search: Search, points: list[dict[str, Any]]) -> None:
+        assert self.study.tuning is not None
+        for point in points:
+            values = trial_values(search.variant, point)
+            tried = self.study.tuning.trial(search.variant, values)
+            search.trials.append((values, self._jobs(tried, self._trials)))
+            search.points.append(point)
 
     def _plan(self, variant: Variant) -> Plan | None:
         """None if its benchmark has failed to load before."""

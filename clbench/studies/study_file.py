@@ -51,6 +51,8 @@ class Study:
     tuning: Tuning | None
     slurm: Slurm
     memory: int | None
+    in_rounds: bool
+    """Whether tuning settles the rate first, as it does from format 2 on."""
 
 
 class Mistakes:
@@ -102,7 +104,7 @@ def read_study(file: Path) -> Study:
             "%s is of format 1, which tunes only what it lists; with format = 2 it would tune %s",
             *(file, ", ".join(sorted(reader.untuned))),
         )
-    return Study(home, out, variants, threads, reader.tuning, slurm, memory)
+    return Study(home, out, variants, threads, reader.tuning, slurm, memory, in_rounds=version > 1)
 
 
 class _Reader:

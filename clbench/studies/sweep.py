@@ -138,10 +138,19 @@ class Sweep:
 
     def _tune(self) -> list[Job]:
         searches, methods, finals = self.expanded.searches, [], []
-        trials = [job for search in searches for _, jobs in search.trials for job in jobs]
-        self._carry_out(expand.distinct(trials), "trials")
+        first = expand.distinct([job for search in searches for job in search.jobs])
+        self._carry_out(first, "trials")
+        for search in searches if self.expanded.study.in_rounds else ():
+            if all(map(expand.is_settled, search.jobs)) and (
+                best := self._report(search)["chosen"]
+            ):
+                self.expanded.add_second_round(search, best["lr"])
+        every = expand.distinct([job for search in searches for job in search.jobs])
+        known = {job.folder for job in first}
+        if second := [job for job in every if job.folder not in known]:
+            self._carry_out(second, "trials at the best rates")
         for search in searches:
-            if not all(expand.is_settled(job) for _, jobs in search.trials for job in jobs):
+            if not all(map(expand.is_settled, search.jobs)):
                 # To choose without a trial would give this method fewer than the others.
                 self.failures.append(f"{search.label}: not run on test, since a trial failed")
                 continue
@@ -150,7 +159,7 @@ class Sweep:
             if report["chosen"] is None:
                 self.failures.append(f"{search.label}: no trial has a score; try lower values")
                 continue
-            tunings.announce_choice(search.label, search.variant, report)
+            tunings.announce_choice(search.label, search.points, report)
             jobs = self.expanded.final_jobs(search, report["chosen"])
             self._reports |= {job.folder: json_value(report) for job in jobs}
             finals += jobs

@@ -41,7 +41,7 @@ class Tuning:
         )
         return replace(tried, seeds=list(self.seeds))
 
-    def check(self, variant: Variant) -> None:
+    def check(self, variant: Variant, *, in_rounds: bool) -> None:
         """Refuse what would make the comparison unfair, or let test results into the choice."""
         if shared := set(self.seeds) & set(variant.seeds):
             raise InputError(f"seed {min(shared)} is used for tuning too; give it other seeds")
@@ -57,7 +57,8 @@ class Tuning:
             raise InputError(
                 "every method needs learning rates to try, such as lr = {min = 1e-5, max = 1e-3}"
             )
-        if (size := math.prod(map(len, variant.space.values()))) < self.trials:
+        rates, others = len(variant.space.get("lr", ())), _combinations(variant.space)
+        if (size := rates + others - 1 if in_rounds else rates * others) < self.trials:
             raise InputError(
                 f"{variant.method} has {size} settings to try, and every method gets {self.trials} "
                 "trials; list more values, give a range such as lr = {min = 1e-5, max = 1e-3}, "
@@ -92,6 +93,37 @@ def choose_trials(space: Mapping[str, Sequence[Any]], count: int) -> list[dict[s
         chosen.append(next(point for point in product(*orders) if point not in chosen))
         uses.update(zip(knobs, chosen[-1], strict=True))
     return [{k: space[k][i] for k, i in zip(knobs, point, strict=True)} for point in sorted(chosen)]
+
+
+def first_round(space: Mapping[str, Sequence[Any]], trials: int) -> list[dict[str, Any]]:
+    """Evenly spaced rates, with all else at its middle candidate.
+
+    Half of the trials are left for `second_round`, if it has that many to try. Pairing rates and
+    strengths by chance would, in few trials, often miss where a method does well.
+    """
+    rates = sorted(space["lr"])
+    count = min(trials - min(trials // 2, _combinations(space) - 1), len(rates))
+    shares = [index / (count - 1) for index in range(count)] if count > 1 else [0.5]
+    return [{"lr": rates[round(s * (len(rates) - 1))], **_middle(space)} for s in shares]
+
+
+def second_round(
+    space: Mapping[str, Sequence[Any]], trials: int, lr: float
+) -> list[dict[str, Any]]:
+    """The other candidates, at the rate that won the first round."""
+    count, middle = trials - len(first_round(space, trials)), {"lr": lr, **_middle(space)}
+    points = choose_trials({**space, "lr": [lr]}, count)
+    if middle in points:
+        points = choose_trials({**space, "lr": [lr]}, count + 1)
+    return [point for point in points if point != middle]
+
+
+def _middle(space: Mapping[str, Sequence[Any]]) -> dict[str, Any]:
+    return {knob: values[len(values) // 2] for knob, values in space.items() if knob != "lr"}
+
+
+def _combinations(space: Mapping[str, Sequence[Any]]) -> int:
+    return math.prod(len(values) for knob, values in space.items() if knob != "lr")
 
 
 def trial_values(variant: Variant, point: Mapping[str, Any]) -> dict[str, Any]:
@@ -130,12 +162,14 @@ def conclude(tuning: Tuning, trials: Sequence[dict[str, Any]]) -> dict[str, Any]
     }
 
 
-def announce_choice(label: str, variant: Variant, report: Mapping[str, Any]) -> None:
+def announce_choice(
+    label: str, points: Sequence[Mapping[str, Any]], report: Mapping[str, Any]
+) -> None:
+    """`points` are the trials' candidates, before any is divided by the rate."""
     chosen = report["chosen"]
     values = " ".join(f"{knob}={value_text(value)}" for knob, value in chosen.items())
     log.info("%s: chose %s (dev %s %.3f)", label, values, report["metric"], report["score"])
-    points = choose_trials(variant.space, len(report["trials"]))
-    best = next(point for point in points if trial_values(variant, point) == chosen)
+    best = points[[trial["settings"] for trial in report["trials"]].index(chosen)]
     for knob, value in best.items():
         tried = {point[knob] for point in points}
         numbers = all(type(one) in (int, float) for one in tried)

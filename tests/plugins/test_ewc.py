@@ -86,3 +86,29 @@ def test_ivewc_takes_its_fisher_on_the_growing_top_k(small_run, make_model, refe
     expected = fisher_at(run.after_level[1], chosen, make_model, reference)
     assert reference.distance(plugin.fisher, expected) < 1e-4
     assert reference.distance(plugin.anchor, run.after_level[1]) == 0
+
+
+@pytest.mark.parametrize("normalize", [False, True])
+def test_the_trace_is_logged_and_can_be_divided_out(
+    small_run, make_model, reference, curriculum, normalize
+):
+    plugin = EWC(normalize=normalize)
+    run = small_run(plugin)
+    fisher = fisher_at(run.after_level[1], curriculum.levels[1].train, make_model, reference)
+    trace = float(reference.flat(fisher).sum())
+    assert run.record["evidence"][0]["levels"][1]["fisher_trace"] == pytest.approx(trace, rel=1e-4)
+    expected = {name: f / trace for name, f in fisher.items()} if normalize else fisher
+    assert reference.distance(plugin.fisher, expected) < 1e-4
+
+
+def test_select_loss_keeps_the_examples_of_the_highest_loss(small_run, formula, curriculum):
+    run = small_run("ivewc:k=3,select=loss")
+    ranked = sorted(
+        curriculum.levels[0].train, key=lambda e: formula.log_probs(run.after_level[0], e).mean()
+    )
+    assert run.record["evidence"][0]["levels"][0]["chosen_ids"] == [e.id for e in ranked[:3]]
+
+
+def test_the_effective_damping_is_the_damping_times_the_scale(small_run):
+    (level, *_) = small_run("ivewc:k=2,depth=2,scale=1e4").record["evidence"][0]["levels"]
+    assert level["lissa_effective_damping"] == pytest.approx(100)

@@ -62,7 +62,7 @@ def test_a_list_option_is_a_grid_only_when_nested(study):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("format = 2", "newer than 1"),
+        ("format = 3", "newer than 2"),
         ("seeds = [", "not valid TOML"),
         ("epoch_count = 2", "Did you mean 'epochs'"),
         ("lr = [0.1, -1]", "lr must be a number >= 0, not -1"),

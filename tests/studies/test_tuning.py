@@ -10,9 +10,39 @@ from clbench.core.errors import InputError, RunError
 from clbench.reporting.analysis.runs import load_runs
 from clbench.studies.expand import ExpandedStudy
 from clbench.studies.sweep import sweep
-from clbench.studies.tuning import Tuning, choose_trials, conclude, describe_trial
+from clbench.studies.tuning import (
+    Tuning,
+    announce_choice,
+    choose_trials,
+    conclude,
+    describe_trial,
+    first_round,
+    second_round,
+)
 
 TWO_RATES = "[tuning]\ntrials = 2\nlr = [1e-4, 1e-3]\n"
+
+
+def test_a_study_of_format_2_settles_the_rate_and_then_the_strength(home, started):
+    vanilla, ivewc = (record["tuning"] for record in sweep(home / "format-2.toml", "out"))
+    assert [t["settings"]["lr"] for t in vanilla["trials"]] == [1e-4, 1e-3, 1e30]
+    *first, second = (tuple(t["settings"].values()) for t in ivewc["trials"])
+    assert first == [(1e-4, 1e5), (1e30, 1e-29)]
+    assert second in [(1e-4, factor / 1e-4) for factor in (1, 3, 30, 100)]
+    assert len(started) == 2 * (3 * 2 + 1)
+    sweep(home / "format-2.toml", "out")
+    assert len(started) == 2 * (3 * 2 + 1)
+
+
+@pytest.mark.parametrize("trials", range(1, 14))
+@pytest.mark.parametrize("others", [{}, {"a:x": [1, 2]}, {"a:x": [1, 2, 3], "a:y": [1, 2, 3]}])
+def test_the_two_rounds_use_all_trials_and_repeat_none(trials, others):
+    space = {"lr": list(range(13)), **others}
+    first = first_round(space, trials)
+    second = second_round(space, trials, first[-1]["lr"])
+    assert len({tuple(sorted(t.items())) for t in first + second}) == len(first + second) == trials
+    assert len(second) <= len(first)
+    assert len(first) == 1 or (first[0]["lr"], first[-1]["lr"]) == (0, 12)
 
 
 def test_format_1_gives_each_method_the_same_rates_on_dev(home):
@@ -87,6 +117,7 @@ def test_a_failed_trial_holds_back_only_its_method(study, home, started):
         ("lr = 0.1\n" + TWO_RATES, "both given and tuned"),
         ('split = "dev"\n' + TWO_RATES, "leave out split"),
         ("joint = true\n" + TWO_RATES + 'metric = "AP"', "no AP"),
+        ("format = 2\n" + TWO_RATES + "seed = 5", "at least two seeds"),
         (TWO_RATES + "epochs = [1, 2]", "epochs cannot be tuned"),
         (TWO_RATES + "[tuning.ewcc]\ngamma = [1]", "Did you mean 'ewc'"),
         (TWO_RATES + "[tuning.ewc]\ngama = [1]", "Did you mean 'gamma'"),
@@ -108,3 +139,40 @@ def test_a_file_plugin_is_tuned_by_its_class(study, home, key):
     )
     _, mine = ExpandedStudy(file, None, dry=True, local=True).searches
     assert sorted(jobs[0].request["plugin"][0]["size"] for _, jobs in mine.trials) == [2, 4]
+
+
+def trials_of(file):
+    searches = ExpandedStudy(file, None, dry=True, local=True).searches
+    return [[values for values, _ in search.trials] for search in searches], searches
+
+
+def test_format_2_tries_what_plugins_declare_with_two_seeds(study, home):
+    (home / "mine.py").write_text(
+        "import clbench, dataclasses\n@dataclasses.dataclass\nclass Mine:\n"
+        "    pull: float = clbench.option(1.0, '', candidates=[2, 5], over_lr=True)\n"
+        "    size: int = clbench.option(1, '', candidates=[3, 4])"
+    )
+    plugins = ["mine.py:Mine", "mine.py:Mine:size=7", {"name": "si", "tuning": {"c": [6, 8]}}]
+    (both, one, listed), searches = trials_of(study(TWO_RATES, format=2, plugins=plugins))
+    assert both == [{"lr": 1e-4, "mine.py:Mine:pull": 5e4, "mine.py:Mine:size": 4}]
+    assert one == [{"lr": 1e-4, "mine.py:Mine:pull": 5e4}]
+    assert {job.request["plugin"][0]["size"] for job in searches[1].jobs} == {"7"}
+    assert listed == [{"lr": 1e-4, "si:c": 8}]
+    assert [job.request["seed"] for job in searches[0].trials[0][1]] == [1000, 1001]
+
+
+def test_format_1_tunes_only_what_it_lists_and_says_so(study, caplog):
+    (trials,), (search,) = trials_of(study(TWO_RATES, plugins=["ewc"]))
+    assert trials == [{"lr": 1e-4}, {"lr": 1e-3}]
+    assert [job.request["seed"] for job in search.trials[0][1]] == [1000]
+    assert "with format = 2 it would tune ewc:gamma" in caplog.text
+
+
+@pytest.mark.parametrize(("best", "edges"), [(0, {"lr"}), (1, set()), (3, {"a:x"}), (4, set())])
+def test_a_choice_at_the_edge_is_pointed_out(caplog, best, edges):
+    pairs = [(1, 5), (2, 5), (3, 5), (2, 9), (2, 0)]  # Nothing lies beyond 0.
+    points = [{"lr": lr, "a:x": x, "a:kind": "abcde"[i]} for i, (lr, x) in enumerate(pairs)]
+    trials = [{"settings": point | {"a:x": point["a:x"] / point["lr"]}} for point in points]
+    report = {"chosen": trials[best]["settings"], "trials": trials, "metric": "ACC", "score": 0}
+    announce_choice("m", points, report)
+    assert {knob for knob in points[0] if f"the best {knob} is at the edge" in caplog.text} == edges

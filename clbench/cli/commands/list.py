@@ -39,4 +39,6 @@ def command() -> None:
             for option in options_of(cls).values() if inspect.isclass(cls) else ():
                 default = "REQUIRED" if option.default is REQUIRED else value_text(option.default)
                 default = default.replace("\n", "\\n")
-                show(6, f"{option.name}={default}", "cyan", f"{option.help} ({option.accepts})")
+                tried = ", ".join(value_text(c) + "/lr" * option.over_lr for c in option.candidates)
+                accepts = option.accepts + (tried and f"; tuning tries {tried}")
+                show(6, f"{option.name}={default}", "cyan", f"{option.help} ({accepts})")

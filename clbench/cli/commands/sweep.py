@@ -45,7 +45,7 @@ def command(study: Path, out: Path | None, jobs: int | None, slurm: bool, dry_ru
 def _list_runs(expanded: "ExpandedStudy") -> None:
     from clbench.studies.expand import distinct, state_of
 
-    trials = [job for search in expanded.searches for _, jobs in search.trials for job in jobs]
+    trials = [job for search in expanded.searches for job in search.jobs]
     jobs = distinct(trials) or expanded.jobs
     for job in jobs:
         folder = expanded.given_out / job.folder.relative_to(expanded.out)
@@ -54,4 +54,9 @@ def _list_runs(expanded: "ExpandedStudy") -> None:
         seeds = ", ".join(map(str, search.variant.seeds))
         click.echo(console.printable(f"{'then':<9}{search.label}: seeds {seeds}"))
     finals = sum(len(set(search.variant.seeds)) for search in expanded.searches)
-    console.say(f"{len(jobs)} trials, then {finals} runs" if trials else f"{len(jobs)} runs")
+    if not (tuning := expanded.study.tuning):
+        console.say(f"{len(jobs)} runs")
+        return
+    later = tuning.trials * len(tuning.seeds) * len(expanded.searches) - len(trials)
+    second = f", {later} more at the best rates" if later else ""
+    console.say(f"{len(jobs)} trials{second}, then {finals} runs")

@@ -2,7 +2,7 @@
 
 import base64
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -43,10 +43,11 @@ class ProbeItems:
 
 def unpack_levels(record: Record) -> dict[str, ItemScores]:
     stages = [record["items"]["untrained"], *record["items"]["trained"]]
-    return {
-        name: np.array([_unpack(stage[level], record["test_sizes"][level]) for stage in stages])
+    levels: dict[str, NDArray[Any]] = {
+        name: np.stack([_unpack(stage[level], record["test_sizes"][level]) for stage in stages])
         for level, name in enumerate(record["config"]["levels"])
     }
+    return levels
 
 
 def unpack_bits(packed: str, count: int) -> NDArray[np.bool_]:

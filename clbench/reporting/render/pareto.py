@@ -54,8 +54,8 @@ def pareto_figure(title: str, sweeps: Sequence[Sweep]) -> Figure:
 
 def _curve(panel: Axes, sweep: Sweep, look: Style) -> None:
     for pair in sweep.neighbours():
-        panel.plot(*_places(pair), **dict(look, marker=""))
-    panel.plot(*_places(sweep.points), zorder=3, **dict(look, linestyle=""))
+        panel.plot(*_places(pair), **Style(look, marker=""))
+    panel.plot(*_places(sweep.points), zorder=3, **Style(look, linestyle=""))
 
 
 def _forget_axis(panel: Axes, points: Sequence[Point]) -> None:
