@@ -138,7 +138,11 @@ class MathLevels:
             return Defaults(
                 source="math-levels, for tiny",
                 settings={"max_new_tokens": 48},
-                plugins={name: {"hvp_batch": 4} for name in ("ivewc", "replay")},
-                settings_with={"grpo": {"lr": 1e-4}},
+                plugins={
+                    "ivewc": {"hvp_batch": 4},
+                    "replay": {"hvp_batch": 4},
+                    "grpo": {"temperature": 0.7},
+                },
+                settings_with={"grpo": {"lr": 2e-4}},
             )
         return Defaults(source="the benchmark math-levels", settings={"prompt": PROMPT})

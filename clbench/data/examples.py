@@ -115,6 +115,8 @@ def complete_examples(
     form = _commonest_form(e.solution for row, e in examples.items() if stated[row])
     if scoring == "math":
         form = form or _asked_form(found.values())
+    elif any(e.answer and e.solution not in ("", e.answer) for e in examples.values()):
+        form = form or _HASHES  # After working, the answer needs a mark.
     for row, example in examples.items():
         if not example.answer:
             rows.note(_UNANSWERED, row)
@@ -184,16 +186,16 @@ class _Answers:
         return replace(example, answer=answer)
 
     def with_ending(self, row: Row, example: Example, form: _Form | None) -> Example:
-        """With no `form`, an answer that has no working is the whole solution."""
+        """There is no `form` if no row has working. The answer is then the whole solution."""
         working = "" if example.solution == example.answer else example.solution
         if self._marked(working):
             remark = "with a solution whose final answer is not written as in the answer column"
             self._note(f"{remark}; check that they agree", row)
             return example
-        if form is None and not working:
+        if form is None:
             self._note(_ANSWER_ALONE, row)
             return replace(example, solution=example.answer)
-        forms = (form or _PROSE, _BOX, _HASHES)
+        forms = (form, _BOX, _HASHES)
         tries = [f"{working}\n{f.ending.format(example.answer)}".strip() for f in forms]
         solution = next((text for text in tries if self.states(text, example.answer)), None)
         if solution is None:

@@ -28,7 +28,7 @@ SETTINGS, OPERATION = options_of(Settings), options_of(Operation)
 AXES = ("bench", "model", "plugin")
 TOP_KEYS = ("format", "out", "threads", "memory", "slurm")
 SPELLINGS = {
-    **{f"{name}s": name for name in (*SETTINGS, "plugin", "observer", "probe")},
+    **{f"{n}s": n for n in (*SETTINGS, "plugin", "observer", "probe") if f"{n}s" not in OPERATION},
     **dict.fromkeys(("benches", "benchmark", "benchmarks"), "bench"),
     "tune": "tuning",
 }
@@ -220,7 +220,7 @@ class _Reader:
     ) -> Scope:
         scope: Scope = {}
         for key, value in table.items():
-            name = _spelled(key)
+            name = "device" if key == "devices" and _are_names(value) else _spelled(key)
             with self.mistakes.noted(owner):
                 if name not in _keys(axes):
                     raise unknown_name("key", key, [*_keys(axes), *(() if owner else TOP_KEYS)])
@@ -342,6 +342,12 @@ def _file_plugins(value: object, under_plugins: bool = False) -> Iterator[str]:
 def _spelled(key: str) -> str:
     name = key.replace("-", "_")
     return SPELLINGS.get(name, name)
+
+
+def _are_names(value: object) -> bool:
+    """`devices` is a count, and also the plural of `device`."""
+    values = value if isinstance(value, list) else [value]
+    return any(isinstance(one, str) and not one.isdecimal() for one in values)
 
 
 def _within(outer: Scope, inner: Scope) -> Scope:

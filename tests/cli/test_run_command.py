@@ -130,7 +130,8 @@ def test_a_dry_run_needs_no_weights_and_writes_nothing(cli, huge_model):
     assert done.code == 0
     assert facts["parameters"].startswith("405,853,388,800")
     assert facts["updates"].startswith("15,")  # 5 levels of ceil(20 / 8)
-    assert float(facts["memory per device"].split()[0]) == pytest.approx(24 * 405.85, rel=0.02)
+    tensors = 24 * 405.85  # GB: AdamW's 16 bytes a parameter, and EWC's two vectors
+    assert tensors < float(facts["memory per device"].split()[0]) < 1.3 * tensors
     assert [path.name for path in Path().iterdir()] == ["huge"]
 
 

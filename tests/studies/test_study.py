@@ -149,4 +149,14 @@ def test_runs_that_start_together_share_no_cache_entry():
 
 def test_the_example_is_sound(cli, repository):
     result = cli("sweep", repository / "examples" / "study.toml", "--dry-run")
-    assert (result.code, result.err.splitlines()[-1]) == (0, "9 trials, then 6 runs")
+    assert result.code == 0
+    assert result.err.splitlines()[-1] == "16 trials, 2 more at the best rates, then 6 runs"
+
+
+@pytest.mark.parametrize(
+    ("value", "meant"),
+    [("2", {"devices": 2}), ('"cpu"', {"device": "cpu"}), ('["cpu"]', {"device": "cpu"})],
+)
+def test_devices_is_a_count_or_the_plural_of_device(study, value, meant):
+    (variant,) = read_study(study(f"devices = {value}")).variants
+    assert {n: v for n, v in variant.settings.items() if n.startswith("device")} == meant
