@@ -4,6 +4,7 @@ import dataclasses
 import importlib
 import itertools
 import json
+import os
 import signal
 import sys
 import textwrap
@@ -17,6 +18,9 @@ from clbench.cli.main import main
 from clbench.core.progress import Progress
 
 ROOT = Path(__file__).parent.parent
+
+if "PYTEST_XDIST_WORKER" in os.environ:  # Each worker has one core.
+    os.environ.setdefault("OMP_NUM_THREADS", "1")
 
 
 def pytest_addoption(parser):

@@ -77,3 +77,17 @@ def test_vanilla_learns_and_forgets(seed):
     assert untrained == sorted(untrained, reverse=True)
     assert metrics["AP"] >= metrics["FP_untrained"] + 0.05
     assert metrics["Forget"] >= 0.10
+
+
+def test_the_datasheet_says_how_much_later_levels_rehearse_sums(generated, repository):
+    sums, *later = generated.levels
+    lines = {line for level in later for e in level.train for line in e.solution.splitlines()}
+    inner = lines | {line.partition("x = ")[2] for line in lines}
+    asked = [example.solution.splitlines()[0] for example in sums.test]
+    whole, anywhere = (sum(line in steps for line in asked) for steps in (lines, inner))
+    claim = (
+        f"{whole / 500:.0%} of the `sums` test calculations ({whole} of 500) are a whole step of "
+        f"some training solution of a later level, and {anywhere / 500:.0%} ({anywhere}) if"
+    )
+    print(claim)
+    assert claim in (repository / "docs/math-levels.md").read_text()
