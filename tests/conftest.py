@@ -19,6 +19,7 @@ from clbench.core.progress import Progress
 
 ROOT = Path(__file__).parent.parent
 
+os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"  # TRL's trainers would report their use.
 if "PYTEST_XDIST_WORKER" in os.environ:  # Each worker has one core.
     os.environ.setdefault("OMP_NUM_THREADS", "1")
 
