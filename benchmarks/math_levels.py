@@ -14,7 +14,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from itertools import count, islice
 
-from clbench import Curriculum, Defaults, Example, InputError, Level
+from clbench import Curriculum, Defaults, Example, InputError, Level, option
 
 VERSION = "1"
 TRAIN, DEV, TEST = 2000, 500, 500
@@ -123,11 +123,15 @@ def distinct(examples: Iterator[Example]) -> Iterator[Example]:
 class MathLevels:
     """Five generated levels of arithmetic and algebra. Needs no download."""
 
+    levels: tuple[str, ...] = option((), "The levels to use, in order; all five if not given.")
+
     def load(self, data: str | None) -> Curriculum:
         if data is not None:
             raise InputError("math-levels is generated and takes no --data; try --bench custom")
         levels = []
-        for name in LEVELS:
+        for name in self.levels or LEVELS:
+            if name not in LEVELS or self.levels.count(name) > 1:
+                raise InputError(f"levels has {name!r}; name each once, from: {', '.join(LEVELS)}")
             stream = distinct(problems(name, "splits"))
             test, dev, train = (list(islice(stream, size)) for size in (TEST, DEV, TRAIN))
             levels.append(Level(name=name, train=train, dev=dev, test=test))

@@ -3,6 +3,7 @@ from itertools import islice
 
 import pytest
 
+from clbench import InputError
 from clbench.benchmarks.math_levels import MathLevels
 
 
@@ -26,6 +27,17 @@ def test_sizes_and_no_problem_twice(generated):
 def test_version_1_never_changes(generated):
     """Published numbers depend on this text. A change needs a new version."""
     assert (generated.version, generated.fingerprint) == ("1", "c9d613c68c8bdf4f3b26f03e7beaac03")
+
+
+def test_chosen_levels_keep_their_problems_and_take_the_given_order(generated):
+    chosen = MathLevels(levels=("equations", "sums")).load(None)
+    assert list(chosen.levels) == [generated.levels[2], generated.levels[0]]
+
+
+@pytest.mark.parametrize("levels", [("sums", "story"), ("stories", "sums", "stories")])
+def test_an_unknown_or_repeated_level_is_named(levels):
+    with pytest.raises(InputError, match=f"levels has '{levels[-1]}'; name each once, from: sums"):
+        MathLevels(levels=levels).load(None)
 
 
 def holds(equation, x):
