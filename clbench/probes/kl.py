@@ -85,7 +85,9 @@ class KL:
                 if not part.idle:
                     mine |= dict(zip(part.indices, torch.stack(means).tolist(), strict=True))
         counts = [row.label_count for row in self.rows]
-        return Measurement(site.merged(mine), counts, higher_is_better=False)
+        # Further digits are fp32's rounding, and would be a third of a run's record.
+        items = [float(f"{item:.6g}") for item in site.merged(mine)]
+        return Measurement(items, counts, higher_is_better=False)
 
     def _parts(self, site: Site) -> Iterator[tuple[Part, list[TokenRow]]]:
         """Without packing, rows go one by one, so that the last positions are the solution's."""
