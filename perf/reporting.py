@@ -15,8 +15,7 @@ from perf.workload import Workload
 
 RUNS = 1000
 LIMIT_SECONDS = 10.0
-_BOARD = Path(__file__).parent.parent / "leaderboards" / "math-levels-tiny"
-_PER_RUN = ("seed", "levels")  # The shuffled control orders its levels by the seed.
+_BOARD = Path(__file__).parent.parent / "leaderboards" / "math-levels-tiny-influence"
 
 
 def table(load: Workload) -> Comparison:
@@ -36,14 +35,15 @@ def table(load: Workload) -> Comparison:
 
 
 def _fill(folder: Path) -> list[list[float]]:
-    """Copy the tuned board over and over, each time as new rows. Returns each row's ACCs."""
+    """Copy a board over and over, each time as new rows. Returns each row's ACCs."""
     files = sorted(_BOARD.glob("runs/*/result.json"))
     rows = defaultdict(list)
     for number, file in zip(range(RUNS), cycle(files)):
         record = json.loads(file.read_text(encoding="utf-8"))
         config = record["config"]
         config["clip"] += number // len(files)
-        row = json.dumps({name: value for name, value in config.items() if name not in _PER_RUN})
+        config["label"] = None
+        row = json.dumps({name: value for name, value in config.items() if name != "seed"})
         rows[row].append(record["metrics"]["ACC"])
         (folder / str(number)).mkdir()
         (folder / str(number) / file.name).write_text(json.dumps(record), encoding="utf-8")

@@ -89,7 +89,7 @@ def test_a_format_1_study_goes_on_under_another_spelling_and_without_its_observe
 
 def test_a_new_seed_of_every_built_in_joins_its_committed_row(repository, small_run):
     """The new records are of a small run, with the committed settings and options put in."""
-    files = (repository / "leaderboards/math-levels-tiny/runs").glob("*-seed0-*")
+    files = (repository / "tests/fixtures/built-ins-format-1").iterdir()
     committed = {run.config["plugins"][0]["name"]: run for run in map(load_run, files)}
     assert len(committed) == 12
     for name, old in committed.items():
