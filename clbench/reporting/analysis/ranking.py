@@ -1,30 +1,15 @@
-"""Ranks a group's methods by ACC, and works out their ties and costs."""
+"""Ranks a group's methods by ACC, and works out their ties."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from statistics import fmean
 
-from clbench.core.hashing import digest
-from clbench.reporting.analysis.groups import Group, MethodRow, gather
+from clbench.reporting.analysis.costs import MeanCost, mean_cost
+from clbench.reporting.analysis.groups import Group, MethodRow
 from clbench.reporting.analysis.measures import ACC
-from clbench.reporting.analysis.runs import Run
 from clbench.reporting.analysis.statistics import ALPHA, Estimate, difference, holm
 
 FEWEST_SEEDS = 3
 """Two seeds give an interval so wide that a reader is better served by their values."""
-
-
-@dataclass(frozen=True)
-class MeanCost:
-    """Means over the seeds."""
-
-    seconds: float
-    time_vs_vanilla: float | None
-    tokens: float
-    stored_bytes: float
-    sampled_tokens: float
-    """Those that the model wrote for the plugins, which `tokens` leaves out."""
-    stored_examples: float | None
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,8 +47,8 @@ def standings(group: Group, fewest_seeds: int = 1) -> list[Standing]:
         for row, accuracy, p_value in zip(ranked, accuracies, _p_values(ranked), strict=True)
     }
     return [
-        *(Standing(r, _cost(r, vanilla), True, *places.get(r, (None, None))) for r in rivals),
-        *(Standing(row, _cost(row, vanilla)) for row in rows if row not in rivals),
+        *(Standing(r, mean_cost(r, vanilla), True, *places.get(r, (None, None))) for r in rivals),
+        *(Standing(row, mean_cost(row, vanilla)) for row in rows if row not in rivals),
         *(Standing(row, None) for row in group.diverged_rows),
         Standing(group.untrained, None),
     ]
@@ -80,40 +65,3 @@ def _p_values(ranked: Sequence[MethodRow]) -> list[float | None]:
     best = ranked[0].scores(ACC)
     others = (row.scores(ACC) for row in ranked[1:])
     return [None, *holm([difference(best, o).p_value if best and o else None for o in others])]
-
-
-def run_cost(run: Run) -> MeanCost:
-    cost = run.record["cost"]
-    tokens = cost["tokens"].get("train", 0) + cost["tokens"].get("plugins", 0)
-    sampled = cost["tokens"].get("sampled", 0)
-    stored = cost["plugin_state_bytes"]
-    return MeanCost(run.seconds, None, tokens, stored, sampled, run.stored_examples)
-
-
-def _cost(row: MethodRow, vanilla: MethodRow | None) -> MeanCost | None:
-    if row.outside:
-        return None
-    costs = list(map(run_cost, row.runs))
-    examples = [cost.stored_examples for cost in costs if cost.stored_examples is not None]
-    return MeanCost(
-        seconds=fmean(cost.seconds for cost in costs),
-        time_vs_vanilla=_time_ratio(row, vanilla) if vanilla else None,
-        tokens=fmean(cost.tokens for cost in costs),
-        stored_bytes=fmean(cost.stored_bytes for cost in costs),
-        sampled_tokens=fmean(cost.sampled_tokens for cost in costs),
-        stored_examples=fmean(examples) if examples else None,
-    )
-
-
-def _time_ratio(row: MethodRow, vanilla: MethodRow) -> float | None:
-    """Each run is set only against vanilla's runs on the same hardware."""
-    usual = {
-        _machine(same[0]): fmean(run.seconds for run in same)
-        for same in gather(vanilla.runs, _machine)
-    }
-    ratios = [run.seconds / usual[_machine(run)] for run in row.runs if usual.get(_machine(run))]
-    return fmean(ratios) if ratios else None
-
-
-def _machine(run: Run) -> str:
-    return digest(run.config.get("device"), run.record["provenance"]["hardware"])

@@ -6,9 +6,10 @@ from collections.abc import Sequence
 
 from rich.filesize import decimal
 
+from clbench.reporting.analysis.costs import MeanCost
 from clbench.reporting.analysis.groups import MethodRow
 from clbench.reporting.analysis.measures import Measure
-from clbench.reporting.analysis.ranking import FEWEST_SEEDS, MeanCost, Standing, comparable
+from clbench.reporting.analysis.ranking import FEWEST_SEEDS, Standing, comparable
 from clbench.reporting.render.tables import Cell, Emphasis
 
 DIGITS = 3

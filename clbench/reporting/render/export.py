@@ -8,9 +8,10 @@ from dataclasses import asdict, fields
 from typing import Any
 
 from clbench.core.hashing import digest
+from clbench.reporting.analysis.costs import MeanCost
 from clbench.reporting.analysis.groups import Group, MethodRow
 from clbench.reporting.analysis.measures import Measure, chosen_measures
-from clbench.reporting.analysis.ranking import MeanCost, Standing, standings
+from clbench.reporting.analysis.ranking import Standing, standings
 from clbench.reporting.render.escaping import spreadsheet
 
 Line = dict[str, Any]

@@ -10,6 +10,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from clbench.core.errors import InputError
+from clbench.reporting.analysis.costs import comparable_seconds
 from clbench.reporting.analysis.groups import Group, MethodRow
 from clbench.reporting.analysis.measures import ACC, AP, DROP, FORGET, FP, Measure, probe_changes
 from clbench.reporting.analysis.scores import probe_scores, stage_scores
@@ -22,6 +23,7 @@ from clbench.reporting.render.pareto import pareto_figure
 from clbench.reporting.render.sensitivity import lay_out, series_over
 
 _TURN: Style = {"color": "#fff6d9"}
+_SECONDS = "Seconds of training"
 
 _Painter = Callable[[Axes, list[MethodRow]], None]
 
@@ -43,8 +45,11 @@ class Figures:
                 panel.axvspan(stage - 1, stage, zorder=0, **_TURN)
 
         subjects = [partial(paint, stage, name) for stage, name in enumerate(self._names, 1)]
-        key = [("the level's turn", _TURN | {"linewidth": 8})] * shaded
-        return self._over_stages("Accuracy by level", subjects, list(self._lineup.styles), key)
+        rows = list(self._lineup.styles)
+        reordered = any(row.method and row.method.order != "forward" for row in rows)
+        turn = "the level's turn" + " in the forward order" * reordered
+        key = [(turn, _TURN | {"linewidth": 8})] * shaded
+        return self._over_stages("Accuracy by level", subjects, rows, key)
 
     def easy_hard(self, easy: int | None = None) -> Figure:
         """The first `easy` levels against the others; by default the larger half is easy."""
@@ -128,27 +133,27 @@ class Figures:
         costs = self._lineup.costs
         if not costs:
             raise InputError("no cost is known, as every row was trained elsewhere")
-        times = [cost.time_vs_vanilla or 0.0 for cost in costs.values()]
-        seconds = [cost.seconds for cost in costs.values()]
-        stored, power = _in_thousands([cost.stored_bytes for cost in costs.values()])
-        amounts = (
-            {"Time against vanilla": times} if all(times) else {"Seconds of training": seconds}
+        ratios = {row: cost.time_vs_vanilla for row, cost in costs.items() if cost.time_vs_vanilla}
+        seconds = comparable_seconds(costs)
+        name, times = (
+            ("Time against vanilla", ratios) if len(ratios) >= len(seconds) else (_SECONDS, seconds)
         )
+        amounts = {name + _untimed(len(costs) - len(times)): times}
+        stored, power = _in_thousands({row: cost.stored_bytes for row, cost in costs.items()})
         amounts[f"Stored state ({('bytes', 'kB', 'MB', 'GB')[power]})"] = stored
-        sampled, power = _in_thousands([cost.sampled_tokens for cost in costs.values()])
-        if any(sampled):
-            amounts[
-                f"Sampled tokens{('', ' (thousands)', ' (millions)', ' (billions)')[power]}"
-            ] = sampled
-        scale = 1.1 if any(sampled) else 1.35
+        sampled, power = _in_thousands({row: cost.sampled_tokens for row, cost in costs.items()})
+        if any(sampled.values()):
+            unit = ("", " (thousands)", " (millions)", " (billions)")[power]
+            amounts[f"Sampled tokens{unit}"] = sampled
+        scale = 1.1 if any(sampled.values()) else 1.35
         figure, axes = self._panels("ACC against cost", len(amounts), scale=scale)
         looks = {}
         for panel, (name, values) in zip(axes, amounts.items(), strict=True):
-            for row, value in zip(costs, values, strict=True):
+            for row, value in values.items():
                 looks[row] = plotting.point(panel, row, value, self._lineup.styles[row])
             panel.set(xlabel=name, ylabel="ACC")
-            plotting.start_at_zero(panel, max(values))
-        self._finish_scatter(figure, axes, looks)
+            plotting.start_at_zero(panel, max(values.values()))
+        self._finish_scatter(figure, axes, {row: looks[row] for row in costs})
         return figure
 
     def sensitivity(self, option: str) -> Figure:
@@ -167,10 +172,13 @@ class Figures:
             ]
             plotting.lines(panel, curves, len(series))
             panel.set_ylabel(measure.name)
+        rows = [row for each in series for _, row in each.points]
+        seconds = comparable_seconds(rows)
         for each, look in looks:
-            seconds = [np.mean([run.seconds for run in row.runs]) for _, row in each.points]
-            axes[3].plot([place(value) for value, _ in each.points], seconds, **look)
-        axes[3].set(ylabel="Seconds of training", ylim=(0, axes[3].get_ylim()[1] * 1.1))
+            timed = [(place(value), seconds[row]) for value, row in each.points if row in seconds]
+            axes[3].plot([x for x, _ in timed], [y for _, y in timed], **look)
+        axes[3].set_ylabel(_SECONDS + _untimed(len(rows) - len(seconds)))
+        axes[3].set_ylim(0, axes[3].get_ylim()[1] * 1.1)
         entries = [(each.label, look) for each, look in looks]
         canvas.legend(figure, [*entries, self._untrained_line(axes[0])])
         return figure
@@ -276,10 +284,14 @@ def painters(
     return {kind: paint for kind, paint in every.items() if kind in wanted}
 
 
-def _in_thousands(amounts: Sequence[float]) -> tuple[list[float], int]:
+def _in_thousands(amounts: dict[MethodRow, float]) -> tuple[dict[MethodRow, float], int]:
     """The amounts over a power of 1000, and that power."""
-    power = min(int(math.log10(max(*amounts, 1)) // 3), 3)
-    return [amount / 1000**power for amount in amounts], power
+    power = min(int(math.log10(max(*amounts.values(), 1)) // 3), 3)
+    return {row: amount / 1000**power for row, amount in amounts.items()}, power
+
+
+def _untimed(rows: int) -> str:
+    return f"\n(on other hardware, not shown: {rows})" if rows else ""
 
 
 def _level_title(name: str) -> str:

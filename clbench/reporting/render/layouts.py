@@ -29,6 +29,7 @@ _COSTS = "Time is training and plugin time against vanilla's. Stored is the meth
 _EXAMPLES = "Examples is the most training examples of earlier levels that the method holds."
 _SAMPLED = "Sampled is the tokens that the model wrote for the method, apart from evaluation."
 _NO_TIME = "Time is missing: there is no vanilla run on the same hardware."
+_SOME_TIME = "Time is missing for the rows that ran on other hardware than vanilla."
 
 _Columns = list[tuple[Column, list[Cell]]]
 
@@ -134,7 +135,10 @@ def _costs(entries: Sequence[Standing]) -> tuple[_Columns, list[str]]:
     if any(cost.sampled_tokens for cost in known):
         columns.append((Column("Sampled"), [sampled_cell(entry.cost) for entry in entries]))
         told.append(_SAMPLED)
-    return columns, told + [_NO_TIME] * (not any(cost.time_vs_vanilla for cost in known))
+    timed = [cost.time_vs_vanilla for cost in known]
+    if not all(timed):
+        told.append(_SOME_TIME if any(timed) else _NO_TIME)
+    return columns, told
 
 
 def _model_section(

@@ -23,9 +23,10 @@ from clbench.reporting.render.lineup import MOST_ROWS
 from clbench.reporting.render.sensitivity import swept_options
 from clbench.reporting.render.tables import Table
 
+_BANDS = "Any bands are 95% intervals."
 _CAPTIONS = {
-    "levels": "Accuracy on each level as training goes on. A fall after its turn is forgetting.",
-    "easy-hard": "The mean accuracy on the earlier and the later levels, and on all items.",
+    "levels": f"A fall after a level's turn is forgetting. {_BANDS}",
+    "easy-hard": f"The mean accuracy on the earlier and later levels, and on all items. {_BANDS}",
     "matrix": "Accuracy on every level (across) after every stage (down), as a mean over seeds.",
     "forget": "Up and to the left is better. Bars are 95% intervals.",
     "pareto": "Up and left is better. A method that only learns less lies on vanilla's line.",
@@ -78,7 +79,7 @@ def _item_changes(group: Group) -> list[Table]:
 def _figures(group: Group) -> list[dict[str, Any]]:
     wanted = [(paint, _CAPTIONS[kind]) for kind, paint in painters(group).items()]
     wanted += [
-        (partial(Figures(group).sensitivity, option), f"How results change with {option} alone.")
+        (partial(Figures(group).sensitivity, option), f"Only {option} changes. {_BANDS}")
         for option in swept_options(group, fewest=3)
     ]
     figures = []

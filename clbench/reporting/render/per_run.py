@@ -6,6 +6,7 @@ from dataclasses import asdict, fields
 
 from clbench.core.options import short_names
 from clbench.core.values import value_text
+from clbench.reporting.analysis.costs import MeanCost, run_cost
 from clbench.reporting.analysis.groups import Group, MethodRow
 from clbench.reporting.analysis.measures import (
     OF_UNTRAINED,
@@ -14,7 +15,7 @@ from clbench.reporting.analysis.measures import (
     chosen_measures,
 )
 from clbench.reporting.analysis.methods import SOURCE
-from clbench.reporting.analysis.ranking import MeanCost, run_cost, standings
+from clbench.reporting.analysis.ranking import standings
 from clbench.reporting.analysis.runs import Run
 from clbench.reporting.render import notes
 from clbench.reporting.render.cells import MISSING, decimals, marks, number_text

@@ -41,6 +41,45 @@ def test_scatter_plots_show_the_tables_figures(as_json, study):
         assert [[x, ewc["ACC"]]] in [line.get_xydata().tolist() for line in panel.lines]
 
 
+@pytest.mark.parametrize(
+    ("moved", "label", "times"),
+    [
+        (1, "Time against vanilla\n(on other hardware, not shown: 1)", [1.0, 2.0, 3.0, 4.0]),
+        (3, "Seconds of training\n(on other hardware, not shown: 2)", [30.0, 40.0, 50.0]),
+    ],
+)
+def test_cost_never_sets_one_machines_time_beside_anothers(write_run, moved, label, times):
+    for number, name in enumerate(["vanilla", "a", "b", "c", "d"], 1):
+        hardware = {"cpu": "other" if number > 5 - moved else "some"}
+        write_run(name, seconds=10.0 * number, provenance={"hardware": hardware})
+    figure = figures_of("runs")[0].cost()
+    time, stored = figure.axes
+    assert time.get_xlabel() == label
+    assert sorted(line.get_xdata()[0] for line in time.lines[:-1]) == times
+    assert len(stored.lines) == len(figure.legends[0].get_texts()) == 6
+
+
+def test_sensitivity_times_only_the_commonest_hardware(write_run):
+    for gamma, cpu in ((1.0, "other"), (2.0, "some"), (3.0, "some")):
+        write_run(
+            "ewc", {"gamma": gamma}, seconds=20 * gamma, provenance={"hardware": {"cpu": cpu}}
+        )
+    accuracy, _, _, time = figures_of("runs")[0].sensitivity("gamma").axes
+    assert len(accuracy.lines[0].get_ydata()) == 3
+    assert list(time.lines[0].get_ydata()) == [40, 60]
+    assert "not shown: 1" in time.get_ylabel()
+
+
+def test_the_shaded_turn_is_not_claimed_for_another_order(write_run):
+    def key():
+        return figures_of("runs")[0].levels().legends[0].get_texts()[-1].get_text()
+
+    write_run()
+    assert key() == "the level's turn"
+    write_run(levels=["equations", "products", "sums"], order="reversed")
+    assert key() == "the level's turn in the forward order"
+
+
 def test_sensitivity_joins_only_runs_that_differ_in_the_option(as_json, write_run):
     for gamma in (100.0, 0.0, 1.0):
         write_run("ewc", {"gamma": gamma}, forgetting=2 / (1 + gamma))

@@ -48,7 +48,7 @@ def test_methods_are_ranked_by_acc_and_controls_are_not(as_json, study):
     assert lines[3]["Forget"] is None
 
 
-def test_time_is_compared_only_on_the_same_hardware(as_json, write_run):
+def test_time_is_compared_only_on_the_same_hardware(cli, as_json, write_run):
     fast = {"hardware": {"cpu": "fast"}}
     write_run(seconds=20.0)
     write_run("a", seconds=40.0)
@@ -56,6 +56,7 @@ def test_time_is_compared_only_on_the_same_hardware(as_json, write_run):
     write_run("b", seconds=11.0, provenance=fast)
     lines = by_method(as_json("table", "runs"))
     assert (lines["a"]["time_vs_vanilla"], lines["b"]["time_vs_vanilla"]) == (2.0, None)
+    assert "rows that ran on other hardware" in cli("table", "runs", "--format", "markdown").out
 
 
 def test_one_seed_and_nothing_learned_are_explained(cli, write_run):
