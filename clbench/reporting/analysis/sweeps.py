@@ -24,6 +24,8 @@ class Point:
     forget: float
     row: MethodRow | None = None
     """None for a trial, which has no per-item results."""
+    chosen: bool = False
+    """The trial whose settings the study went on with."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -125,5 +127,6 @@ def _trial_points(row: MethodRow) -> list[Point]:
         seeds: list[Any] = [(m.get("AP"), m.get("Forget")) for m in trial["metrics"] if m]
         if seeds and len(seeds) == len(trial["metrics"]) and all(None not in s for s in seeds):
             ap, forget = map(fmean, zip(*seeds, strict=True))
-            points.append(Point(trial["settings"], ap, forget))
+            chosen = trial["settings"] == reports[0]["chosen"]
+            points.append(Point(trial["settings"], ap, forget, chosen=chosen))
     return points

@@ -16,6 +16,13 @@ from clbench.reporting.render.canvas import Style
 
 _FRONT: Style = {"color": "#ffe699", "linewidth": 5, "marker": "", "solid_joinstyle": "miter"}
 _METHOD: Style = canvas.style(0)
+_CHOSEN: Style = {
+    "color": "black",
+    "linestyle": "",
+    "marker": "o",
+    "markersize": 9,
+    "markerfacecolor": "none",
+}
 _LINEAR_TO = 0.1
 
 
@@ -36,6 +43,8 @@ def pareto_figure(title: str, sweeps: Sequence[Sweep]) -> Figure:
         for point in sweep.points:
             if point.row:
                 plotting.point(panel, point.row, FORGET, look, AP)
+            if point.chosen:
+                panel.plot(point.forget, point.ap, zorder=4, **_CHOSEN)
         over = ", ".join(sweep.varying)
         heading = canvas.wrapped(sweep.name + (over and f", over {over}"), int(38 * scale))
         panel.set(title=heading, ylabel="AP")
@@ -48,6 +57,7 @@ def pareto_figure(title: str, sweeps: Sequence[Sweep]) -> Figure:
         _name_points(panel, sweep)
     key = [("the panel's method", _METHOD)] * (shown != [vanilla])
     key += [(vanilla.name, canvas.VANILLA_STYLE)] if vanilla else []
+    key += [("chosen", _CHOSEN)] * any(point.chosen for point in points)
     canvas.legend(figure, [*key, ("Pareto front of all", _FRONT)])
     return figure
 
@@ -91,7 +101,7 @@ def _name_points(panel: Axes, sweep: Sweep) -> None:
         return
     to_panel = panel.transData + panel.transAxes.inverted()
     taken: list[tuple[float, float, float]] = []
-    for point in sorted(sweep.points, key=lambda point: -point.ap):
+    for point in sorted(sweep.points, key=lambda point: (not point.chosen, -point.ap)):
         text = canvas.wrapped(", ".join(value_text(point.settings.get(n)) for n in sweep.varying))
         (x, y), width = to_panel.transform((point.forget, point.ap)), 0.03 * len(text) + 0.03
         side = 1 if x + width < 1 else -1

@@ -62,10 +62,11 @@ def test_trials_are_means_over_their_seeds_unless_one_diverged(write_run):
         trial({"lr": 0.2}, (0.5, 0.5), (0.5, 0.5)),
         trial({"lr": 0.3}, (0.0, 1.0), None),
     ]
-    write_run("ewc", tuning={"chosen": {"lr": 0.1}, "trials": trials})
+    write_run("ewc", tuning={"chosen": {"lr": 0.2}, "trials": trials})
     (panel,) = figures().tuning().axes
-    line, points, front = drawn(panel)
+    line, points, chosen, front = drawn(panel)
     assert line == points == [[0.125, 0.625], [0.5, 0.5]]
+    assert chosen == [[0.5, 0.5]]
     assert front[1:-1] == [[0.125, 0.625]]
 
 
