@@ -7,6 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.patheffects import withStroke
 from matplotlib.ticker import FixedLocator, MaxNLocator
+from matplotlib.transforms import Bbox
 
 from clbench.core.values import value_text
 from clbench.reporting.analysis.measures import AP, FORGET
@@ -24,6 +25,7 @@ _CHOSEN: Style = {
     "markerfacecolor": "none",
 }
 _LINEAR_TO = 0.1
+_CORNERS = ((1, 1), (1, -1), (-1, 1), (-1, -1))
 
 
 def pareto_figure(title: str, sweeps: Sequence[Sweep]) -> Figure:
@@ -96,23 +98,37 @@ def _staircase(panel: Axes, front: Sequence[Point]) -> None:
 
 
 def _name_points(panel: Axes, sweep: Sweep) -> None:
-    """Each by its values, unless it would cover an earlier name."""
+    """Each by its values, at a corner where the name meets no other name and no other point."""
     if not sweep.varying:
         return
     to_panel = panel.transData + panel.transAxes.inverted()
-    taken: list[tuple[float, float, float]] = []
+    places = to_panel.transform([(point.forget, point.ap) for point in sweep.points])
+    names: list[Bbox] = []
     for point in sorted(sweep.points, key=lambda point: (not point.chosen, -point.ap)):
         text = canvas.wrapped(", ".join(value_text(point.settings.get(n)) for n in sweep.varying))
-        (x, y), width = to_panel.transform((point.forget, point.ap)), 0.03 * len(text) + 0.03
-        side = 1 if x + width < 1 else -1
-        left = min(x, x + side * width)
-        if not any(abs(y - at) < 0.06 and a < left + width and left < b for a, b, at in taken):
-            taken.append((left, left + width, y))
-            place: Style = {"textcoords": "offset points", "ha": "left" if side > 0 else "right"}
-            place["path_effects"] = [withStroke(linewidth=2, foreground="white")]
-            panel.annotate(
-                text, (point.forget, point.ap), (5 * side, 3), fontsize=7, zorder=2.5, **place
-            )
+        x, y = to_panel.transform((point.forget, point.ap))
+        for side, rise in _CORNERS:
+            left, right = sorted((x + side * 0.03, x + side * 0.03 * (len(text) + 1)))
+            box = Bbox.from_bounds(left, y + rise * 0.04 - 0.03, right - left, 0.06)
+            covers = box.count_overlaps(names) or box.padded(0.015).count_contains(places)
+            if left > 0 and right < 1 and not covers:
+                names.append(box)
+                _name(panel, point, text, side, rise)
+                break
+
+
+def _name(panel: Axes, point: Point, text: str, side: int, rise: int) -> None:
+    panel.annotate(
+        text,
+        (point.forget, point.ap),
+        (6 * side, rise),
+        textcoords="offset points",
+        ha="left" if side > 0 else "right",
+        va="bottom" if rise > 0 else "top",
+        fontsize=7,
+        zorder=3.5,
+        path_effects=[withStroke(linewidth=2, foreground="white")],
+    )
 
 
 def _places(points: Sequence[Point]) -> tuple[list[float], list[float]]:

@@ -70,6 +70,20 @@ def test_trials_are_means_over_their_seeds_unless_one_diverged(write_run):
     assert front[1:-1] == [[0.125, 0.625]]
 
 
+def test_no_name_covers_a_point_or_another_name(write_run):
+    places = [(0.0, 0.4), (0.1, 0.6), (0.11, 0.607), (0.25, 0.8)]
+    trials = [trial({"lr": (n + 1) / 10000}, place) for n, place in enumerate(places)]
+    write_run("ewc", tuning={"chosen": {"lr": 0.0002}, "trials": trials})
+    figure = figures().tuning()
+    figure.draw_without_rendering()
+    (panel,) = figure.axes
+    boxes = [text.get_window_extent() for text in panel.texts]
+    assert len(boxes) == len(places)
+    for box in boxes:
+        assert box.count_contains(panel.transData.transform(places)) == 0
+        assert box.count_overlaps(boxes) == 1
+
+
 @pytest.mark.parametrize(("kind", "cause"), [("pareto", "no row has an AP"), ("tuning", "trials")])
 def test_runs_without_a_sweep_say_so(cli, write_run, kind, cause):
     write_run("mix", ahead=True)
