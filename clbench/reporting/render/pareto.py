@@ -29,7 +29,7 @@ _CORNERS = ((1, 1), (1, -1), (-1, 1), (-1, -1))
 
 
 def pareto_figure(title: str, sweeps: Sequence[Sweep]) -> Figure:
-    """A panel for each method, all on the same axes."""
+    """A panel for each method, on shared axes."""
     vanillas = [sweep for sweep in sweeps if sweep.is_vanilla]
     vanilla = min(vanillas, key=lambda sweep: len(sweep.name), default=None)
     shown = sorted(sweeps, key=lambda sweep: (sweep is not vanilla, sweep.name))
@@ -84,10 +84,13 @@ def _forget_axis(panel: Axes, points: Sequence[Point]) -> None:
 
 
 def _same_axes(axes: Sequence[Axes]) -> None:
-    canvas.same_heights(axes)
+    """A panel that reaches far lower than most keeps its own floor, so as not to flatten them."""
     lefts, rights = zip(*(panel.get_xlim() for panel in axes), strict=True)
-    for panel in axes:
-        panel.set_xlim(min(lefts), max(rights))
+    lows, highs = zip(*(panel.get_ylim() for panel in axes), strict=True)
+    top = max(highs)
+    floor = min(low for low in lows if top - low <= 2 * (top - median(lows)))
+    for panel, low in zip(axes, lows, strict=True):
+        panel.set(xlim=(min(lefts), max(rights)), ylim=(min(low, floor), top))
 
 
 def _staircase(panel: Axes, front: Sequence[Point]) -> None:

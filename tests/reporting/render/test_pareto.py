@@ -70,6 +70,16 @@ def test_trials_are_means_over_their_seeds_unless_one_diverged(write_run):
     assert front[1:-1] == [[0.125, 0.625]]
 
 
+def test_a_method_that_collapses_does_not_flatten_the_other_panels(write_run):
+    for plugin, lowest in (("agem", 0.6), ("ewc", 0.58), ("upgd", 0.05)):
+        trials = [trial({"lr": 0.1}, (0.0, 0.7)), trial({"lr": 0.2}, (0.2, lowest))]
+        write_run(plugin, tuning={"chosen": {"lr": 0.1}, "trials": trials})
+    agem, ewc, upgd = (panel.get_ylim() for panel in figures().tuning().axes)
+    assert agem == ewc
+    assert upgd[0] < 0.05 < 0.5 < ewc[0] < 0.58
+    assert upgd[1] == ewc[1]
+
+
 def test_no_name_covers_a_point_or_another_name(write_run):
     places = [(0.0, 0.4), (0.1, 0.6), (0.11, 0.607), (0.25, 0.8)]
     trials = [trial({"lr": (n + 1) / 10000}, place) for n, place in enumerate(places)]
