@@ -13,12 +13,13 @@ from tabulate import tabulate
 
 from clbench import InputError
 from clbench.model import devices
-from perf import crowding, curvature, decoding, reporting, rl, scaling, study, training
+from perf import commands, crowding, curvature, decoding, reporting, rl, study, training
 from perf.timing import Comparison
 from perf.workload import Workload
 
 CASES: dict[str, Callable[[Workload], Comparison]] = {
-    "evaluate": decoding.evaluate_once,
+    "evaluate": decoding.beside_generate,
+    "ctranslate2": decoding.beside_ctranslate2,
     "run": decoding.evaluate_run,
     "larger-run": lambda load: decoding.evaluate_run(load, train=24, test=16),
     "train": training.train,
@@ -27,14 +28,17 @@ CASES: dict[str, Callable[[Workload], Comparison]] = {
     "fisher": curvature.fisher,
     "penalty": training.penalty,
     "study-tiny": lambda load: study.study(
-        replace(load, model="tiny", bench="math-levels", data=None), 640, 500, 100, "3x", epochs=1
+        replace(load, model="tiny", bench="math-levels", data=None), 640, 500, 100, "2.5x", epochs=1
     ),
     "study": lambda load: study.study(load, 4, 4, 2, "2x", lr=1e-7, max_new_tokens=64),
-    "scaling": scaling.scaling,
-    "default-run": scaling.default_run,
+    "scaling": commands.scaling,
+    "levels": commands.many_levels,
+    "default-run": commands.default_run,
+    "ivewc": commands.ivewc,
     "crowded": crowding.crowded,
     "table": reporting.table,
 }
+NEED_BASELINE = ("default-run", "ivewc")
 
 
 @click.command()
@@ -44,6 +48,7 @@ CASES: dict[str, Callable[[Workload], Comparison]] = {
 @click.option("--data", help="A local copy of the benchmark's data; the Hub's if not given.")
 @click.option("--device", default="auto", show_default=True)
 @click.option("--repeats", default=3, type=click.IntRange(1), show_default=True)
+@click.option("--baseline", help="The Python of an earlier clbench, for default-run and ivewc.")
 @click.option("--json", "as_json", is_flag=True, help="Print JSON, with every timing.")
 def main(
     cases: tuple[str, ...],
@@ -52,14 +57,15 @@ def main(
     data: str | None,
     device: str,
     repeats: int,
+    baseline: str | None,
     as_json: bool,
 ) -> None:
     """Time clbench beside its peers, on an idle machine. Exits with 1 if any results disagree."""
     logging.getLogger("clbench").setLevel(logging.ERROR)
     rows = []
     try:
-        load = Workload(model, bench, data, devices.choose_device(device), repeats)
-        for name in cases or CASES:
+        load = Workload(model, bench, data, devices.choose_device(device), repeats, baseline)
+        for name in cases or [name for name in CASES if baseline or name not in NEED_BASELINE]:
             with redirect_stdout(sys.stderr):  # The peers print.
                 rows.append({"case": name, **CASES[name](load).summary()})
             click.echo(json.dumps(rows[-1]), err=True)

@@ -14,7 +14,7 @@ BUSY_PER_CORE = 3
 
 def crowded(load: Workload) -> Comparison:
     work = f"A small run on tiny, beside {BUSY_PER_CORE} busy processes a core"
-    result = Comparison(work=work, peer="OMP_NUM_THREADS=1", target="0.667x")
+    result = Comparison(work=work, peer="OMP_NUM_THREADS=1", target="0.833x")
     with ExitStack() as stack:
         for _ in range(BUSY_PER_CORE * (os.cpu_count() or 1)):
             busy = stack.enter_context(subprocess.Popen([sys.executable, "-c", "while True: pass"]))

@@ -1,7 +1,8 @@
-"""Evaluation beside transformers' `generate` and its continuous batching."""
+"""Evaluation beside transformers' `generate`, its continuous batching, and CTranslate2."""
 
+import os
 import tempfile
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -15,12 +16,14 @@ from clbench.evaluation import evaluator
 from clbench.generation.chunks import answer
 from clbench.generation.request import Request
 from clbench.model import devices
-from clbench.model.loading import stop_tokens
+from clbench.model.loading import ModelSource, stop_tokens
 from perf.timing import Comparison, timed
 from perf.workload import Workload
 
 NEW_TOKENS = 160
 Outputs = list[list[int]]
+Peer = Callable[..., Outputs]
+"""Takes the prompts, the stop tokens and the budget."""
 
 
 @torch.no_grad()
@@ -57,37 +60,67 @@ def continuous_batching(
     return [_until_stop(found[tuple(prompt)], stops) for prompt in prompts]
 
 
-def evaluate_once(load: Workload) -> Comparison:
-    """The first round tries each way of running the peer; the others use the fastest."""
-    workspace, model = load.workspace(), load.plain_model()
-    prompts = load.encoder.prompts([e for lv in load.curriculum(1, 12).levels for e in lv.test])
-    stops = stop_tokens(model, load.encoder)
-    requests = [Request(prompt, NEW_TOKENS) for prompt in prompts]
-    ours = partial(load.as_in_a_run, answer, workspace.batcher.network, requests, stops)
-    peers: dict[str, Callable[[], Outputs]] = {
-        f"generate, batch {size}": partial(
-            batched_generate, model, prompts, stops, NEW_TOKENS, size
-        )
-        for size in (24, 48)
+def beside_generate(load: Workload) -> Comparison:
+    model = load.plain_model()
+    peers: dict[str, Peer] = {
+        f"generate, batch {size}": partial(batched_generate, model, size=size) for size in (24, 48)
     }
-    peers["continuous batching"] = lambda: continuous_batching(
-        load.plain_model(), prompts, stops, NEW_TOKENS
-    )
-    batched_generate(model, prompts[:2], stops, 2, 2)  # Neither side pays for loading kernels.
-    answer(workspace.batcher.network, [Request(prompt, 2) for prompt in prompts[:2]], stops)
+    peers["continuous batching"] = lambda *work: continuous_batching(load.plain_model(), *work)
+    return _evaluate_once(load, peers, "1.5x")
+
+
+def beside_ctranslate2(load: Workload) -> Comparison:
+    """In fp32, with our number of threads."""
+    import ctranslate2
+
+    source, tokenizer = ModelSource(load.model), load.encoder.tokenizer
+    with tempfile.TemporaryDirectory() as folder:
+        name = str(source.folder) if source.folder.is_dir() else source.name
+        ctranslate2.converters.TransformersConverter(name).convert(folder, force=True)
+        generator = ctranslate2.Generator(
+            folder, load.device.type, compute_type="float32", intra_threads=torch.get_num_threads()
+        )
+
+    def generate(prompts: Outputs, stops: set[int], budget: int, size: int) -> Outputs:
+        shared = os.path.commonprefix([prompt[:-1] for prompt in prompts])
+        results = generator.generate_batch(
+            [tokenizer.convert_ids_to_tokens(prompt[len(shared) :]) for prompt in prompts],
+            static_prompt=tokenizer.convert_ids_to_tokens(shared) or None,
+            max_batch_size=size,
+            max_length=budget,
+            end_token=sorted(stops),
+            return_end_token=True,
+            include_prompt_in_result=False,
+        )
+        return [result.sequences_ids[0] for result in results]
+
+    peers = {f"CTranslate2, batch {size}": partial(generate, size=size) for size in (16, 48)}
+    return _evaluate_once(load, peers, "1x")
+
+
+def _evaluate_once(load: Workload, peers: Mapping[str, Peer], target: str) -> Comparison:
+    """The first round tries each way of running the peer; the others use the fastest."""
+    network = load.workspace().batcher.network
+    prompts = load.encoder.prompts([e for lv in load.curriculum(1, 12).levels for e in lv.test])
+    stops = stop_tokens(network.model, load.encoder)
+    requests = [Request(prompt, NEW_TOKENS) for prompt in prompts]
+    ours = partial(load.as_in_a_run, answer, network, requests, stops)
+    next(iter(peers.values()))(prompts[:2], stops, 2)  # Neither side pays for loading kernels.
+    answer(network, [Request(prompt, 2) for prompt in prompts[:2]], stops)
+    ways = {name: partial(peer, prompts, stops, NEW_TOKENS) for name, peer in peers.items()}
     tried, notes = {}, []
-    for name, peer in peers.items():
+    for name, way in ways.items():
         try:
-            tried[name] = timed(peer)
+            tried[name] = timed(way)
             notes.append(f"{name}: {tried[name][0]:.1f} s")
         except Exception as error:  # Continuous batching does not run everywhere.
             notes.append(f"{name} did not run: {type(error).__name__}: {error}")
     best = min(tried, key=lambda name: tried[name][0])
     seconds, outputs = timed(ours)
-    result = Comparison(work="Evaluating once", peer=best, target="1.5x", notes=notes)
+    result = Comparison(work="Evaluating once", peer=best, target=target, notes=notes)
     result.ours, result.theirs = [seconds], [tried[best][0]]
     pairs = [(outputs, tried[best][1])]
-    pairs += [result.measure(ours, peers[best]) for _ in range(load.repeats - 1)]
+    pairs += [result.measure(ours, ways[best]) for _ in range(load.repeats - 1)]
     result.check("outputs that differ", [_differing(*pair) for pair in pairs], 0)
     return result
 

@@ -33,6 +33,7 @@ class Workload:
     data: str | None
     device: torch.device
     repeats: int
+    baseline: str | None = None
 
     @cached_property
     def benchmark(self) -> Curriculum:

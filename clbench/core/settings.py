@@ -146,7 +146,7 @@ class Settings:
 
 @dataclass(frozen=True, kw_only=True)
 class Operation:
-    """How a run is carried out. All but `devices` and `from_run` may differ on resuming."""
+    """How a run is carried out. On resuming, `devices`, `from_run` and the version must be kept."""
 
     out: str | None = option(None, "The run's folder; one under ./runs if not given.")
     label: str | None = option(None, "The run's name in tables and figures.")
@@ -174,6 +174,12 @@ class Operation:
     )
     diagnose: bool = option(
         False, "Add the probes that say why a level was forgotten, and a curve."
+    )
+    training_version: int | None = option(
+        None,
+        "1 leaves small models to PyTorch, as before 0.3; if not given, the folder's, or else 2.",
+        ge=1,
+        le=2,
     )
     offload_buffers: bool = option(False, "Keep plugin buffers in host memory.", roles=TRAINING)
     memory_check: bool = option(True, "Refuse a run that is estimated not to fit.", roles=TRAINING)

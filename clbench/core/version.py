@@ -2,6 +2,9 @@
 
 __version__ = "0.3.0"
 
-TRAINING_VERSION = "1"
+TRAINING_VERSION = "2"
 """Runs of different versions never share a table. Raise it with every change to the core that
-moves a result by more than rounding; the golden runs in tests/plugins fail until you do."""
+moves results; the golden runs in tests/plugins fail if they move by more than rounding."""
+
+BEFORE_NATIVE = "1"
+"""It never uses model/native, and so rounds otherwise. Its runs and studies go on in it."""

@@ -18,6 +18,7 @@ from clbench.model.gradients import (
     gradients_set_aside,
 )
 from clbench.model.kernels import chunked_loss, packed_attention
+from clbench.model.native.llama import NativeModel, Pass
 from clbench.model.network import Network, graph_bytes
 from clbench.model.tokenization import TokenRow
 from clbench.model.vectors import Vector, local
@@ -63,6 +64,9 @@ def fisher(
             chosen = rows[done : done + batch_size]
             for name, g in gradient(batcher, chosen).items():
                 local(total[name]).addcmul_(local(g), local(g))
+        elif label_seed is None and (native := network.native()):
+            chosen = rows[done : done + max(batcher.tokens // longest, 1)]
+            _add_natively(network, native, chosen, total)
         elif can_map and side_by_side >= SIDE_BY_SIDE_AT_LEAST:
             chosen = rows[done : done + side_by_side]
             chosen = chosen[: max(batcher.tokens // len(chosen[-1].ids), 1)]
@@ -70,8 +74,8 @@ def fisher(
             if squares is None:
                 can_map = False
                 continue
-            for name, tensor in total.items():
-                tensor += squares.pop(name)
+            for name, tensor in squares.items():
+                total[name] += tensor
         else:
             chosen = rows[done : done + network.ranks.count]
             seed = (
@@ -100,6 +104,20 @@ def example_loss(
     generator = torch.Generator().manual_seed(label_seed)
     labels = torch.multinomial(logits.detach().softmax(-1).cpu(), 1, generator=generator)
     return (chunked_loss.token_losses(logits, labels[:, 0].to(network.device)) * weights).sum()
+
+
+@torch.no_grad()
+def _add_natively(
+    network: Network, native: NativeModel, rows: Sequence[TokenRow], total: Vector
+) -> None:
+    network.count(rows)
+    batch = Pass.over(native, rows, keep=True)
+    weights = network.label_weights(rows, [1 / max(row.label_count, 1) for row in rows])
+    in_logits = chunked_loss.gradient_in_logits(batch.forward()[0], network.labels(rows), weights)
+    squares = batch.squared_gradients(in_logits)
+    for name, parameter in network.trainable.items():
+        if parameter.requires_grad:
+            total[name] += squares[parameter]
 
 
 @torch.enable_grad()
@@ -152,7 +170,8 @@ def _side_by_side(network: Network, rows: Sequence[TokenRow]) -> Vector:
     for row, row_weights in zip(rows, weights, strict=True):
         row_weights[row.prompt_length : len(row.ids)] = 1 / max(row.label_count, 1)
     module = _OneExample(network.model)
-    values = {f"model.{name}": p.detach() for name, p in network.trainable.items()}
+    live = {name: p for name, p in network.trainable.items() if p.requires_grad}
+    values = {f"model.{name}": p.detach() for name, p in live.items()}
 
     def loss(values: Vector, ids: Tensor, weights: Tensor) -> Any:
         return torch.func.functional_call(module, values, (ids, weights))
@@ -160,6 +179,6 @@ def _side_by_side(network: Network, rows: Sequence[TokenRow]) -> Vector:
     with network.smooth(), torch.no_grad():
         each = torch.func.vmap(torch.func.grad(loss), in_dims=(None, 0, 0))
         gradients = each(values, ids.to(network.device), weights.to(network.device))
-        squares = {n: gradients.pop(f"model.{n}").square().sum(0) for n in network.trainable}
+        squares = {n: gradients.pop(f"model.{n}").square().sum(0) for n in live}
     network.tokens += sum(len(row.ids) for row in rows)
     return squares

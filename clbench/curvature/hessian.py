@@ -1,7 +1,8 @@
 """Hessian-vector products, and each example's gradient along a direction."""
 
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import torch
@@ -21,7 +22,8 @@ from clbench.model.gradients import (
     row_weights,
 )
 from clbench.model.kernels import chunked_loss
-from clbench.model.network import graph_bytes
+from clbench.model.native.llama import NativeModel, Pass
+from clbench.model.network import Network, graph_bytes
 from clbench.model.tokenization import TokenRow
 from clbench.model.vectors import Vector, local
 
@@ -33,15 +35,83 @@ DIFFERENCE_STEP = 5e-5
 LONGEST_STEP = 2e-3
 
 
-def hessian_vector_product(
-    batcher: MicroBatcher, rows: Sequence[TokenRow], vector: Mapping[str, Tensor], average: Average
-) -> Vector:
-    """H v, where H is the loss's Hessian in the parameters that `vector` names."""
-    if _graph_fits(batcher, rows):
-        exact = unless_it_fails(lambda: _double_backward(batcher, rows, vector, average))
-        if exact is not None:
-            return exact
-    return finite_difference_product(batcher, rows, vector, average)
+class Hessian:
+    """Of the rows' loss, at weights that must not change while it is in use.
+
+    With `repeats`, products in the same parameters share the graph of the gradient.
+    """
+
+    def __init__(
+        self,
+        batcher: MicroBatcher,
+        rows: Sequence[TokenRow],
+        average: Average,
+        repeats: bool = False,
+    ) -> None:
+        self.batcher, self.rows, self.average = batcher, rows, average
+        self._keeps = repeats and len(batcher.split(rows)) == 1
+        self._kept: Sequence[Tensor | None] = ()
+
+    def times(self, vector: Mapping[str, Tensor]) -> Vector:
+        """H v, in the parameters that `vector` names."""
+        network, exact = self.batcher.network, None
+        live = {name: v for name, v in vector.items() if network.trainable[name].requires_grad}
+        if native := network.native():
+            exact = unless_it_fails(lambda: self._total(partial(self._native, native, live)))
+        elif _graph_fits(self.batcher, self.rows):
+            exact = unless_it_fails(lambda: self._total(partial(self._double_backward, live)))
+        if exact is None:
+            self._kept = ()
+            return finite_difference_product(self.batcher, self.rows, vector, self.average)
+        return {n: exact[n] if n in exact else torch.zeros_like(vector[n]) for n in vector}
+
+    def _total(self, of_part: Callable[[list[TokenRow], Tensor], Vector]) -> Vector:
+        network, total = self.batcher.network, Vector()
+        weights = row_weights(self.rows, self.average)
+        for part in self.batcher.split(self.rows):
+            rows = [self.rows[i] for i in part.indices]
+            product = of_part(rows, network.label_weights(rows, [weights[i] for i in part.indices]))
+            for name in list(product):
+                total[name] = (
+                    total[name] + product.pop(name) if name in total else product.pop(name)
+                )
+        return total
+
+    @torch.no_grad()
+    def _native(
+        self, native: NativeModel, vector: Vector, rows: list[TokenRow], weights: Tensor
+    ) -> Vector:
+        network = self.batcher.network
+        network.count(rows)
+        batch = Pass.over(native, rows, _by_weight(network, vector), keep=True)
+        logits, change = batch.forward()
+        labels, p = network.labels(rows), logits.softmax(-1)
+        change -= change.gather(-1, labels[:, None])  # As in `loss_slopes`.
+        change -= (p * change).sum(-1, keepdim=True)
+        first = chunked_loss.gradient_in_logits(logits, labels, weights)
+        product = batch.backward([first, change * p * weights[:, None]])
+        return {name: product[network.trainable[name]] for name in vector}
+
+    @torch.enable_grad()
+    def _double_backward(self, vector: Vector, rows: list[TokenRow], weights: Tensor) -> Vector:
+        network, firsts = self.batcher.network, self._kept
+        inputs = [network.trainable[name] for name in vector]
+        if firsts:
+            network.count(rows)
+        else:
+            with network.smooth():
+                loss = network(rows, weights)
+            firsts = torch.autograd.grad(loss, inputs, create_graph=True, allow_unused=True)
+            self._kept = firsts if self._keeps else ()
+        live = {n: g for n, g in zip(vector, firsts, strict=True) if g is not None}
+        seconds: Any = torch.autograd.grad(
+            list(live.values()),
+            inputs,
+            [vector[name] for name in live],
+            retain_graph=self._keeps,
+            allow_unused=True,
+        )
+        return {n: second for n, second in zip(vector, seconds, strict=True) if second is not None}
 
 
 def finite_difference_product(
@@ -97,30 +167,8 @@ def _graph_fits(batcher: MicroBatcher, rows: Sequence[TokenRow]) -> bool:
     return size <= network.memory_budget.for_double_backward
 
 
-@torch.enable_grad()
-def _double_backward(
-    batcher: MicroBatcher, rows: Sequence[TokenRow], vector: Mapping[str, Tensor], average: Average
-) -> Vector:
-    network, weights = batcher.network, row_weights(rows, average)
-    parameters = {n: network.trainable[n] for n in vector if network.trainable[n].requires_grad}
-    product: Vector = {}
-    for part in batcher.split(rows):
-        chosen = [rows[i] for i in part.indices]
-        with network.smooth():
-            loss = network(
-                chosen, network.label_weights(chosen, [weights[i] for i in part.indices])
-            )
-        inputs = list(parameters.values())
-        firsts: Any = torch.autograd.grad(loss, inputs, create_graph=True, allow_unused=True)
-        live = {n: g for n, g in zip(parameters, firsts, strict=True) if g is not None}
-        seconds: Any = torch.autograd.grad(
-            list(live.values()), inputs, [vector[name] for name in live], allow_unused=True
-        )
-        for name, second in zip(parameters, seconds, strict=True):
-            if second is not None:
-                product[name] = product[name] + second if name in product else second
-        del firsts, live, seconds
-    return {n: product[n] if n in product else torch.zeros_like(vector[n]) for n in vector}
+def _by_weight(network: Network, vector: Mapping[str, Tensor]) -> dict[Tensor, Tensor]:
+    return {network.trainable[name]: tensor for name, tensor in vector.items()}
 
 
 @torch.no_grad()
@@ -130,23 +178,32 @@ def _forward_mode(
     """One pass carries the direction's effect to every token's loss."""
     network = batcher.network
     scores = [0.0] * len(rows)
+    for part in batcher.split(rows):
+        chosen = [rows[i] for i in part.indices]
+        logits, change = _logits_and_change(network, chosen, direction)
+        if change is not None:
+            slopes = chunked_loss.loss_slopes(logits, change, network.labels(chosen))
+            each = slopes.cpu().split([row.label_count for row in chosen])
+            for index, row_slopes in zip(part.indices, each, strict=True):
+                scores[index] = row_slopes.mean().item()
+        del logits, change
+    return scores
+
+
+def _logits_and_change(
+    network: Network, rows: Sequence[TokenRow], direction: Mapping[str, Tensor]
+) -> tuple[Tensor, Tensor | None]:
+    if native := network.native():
+        network.count(rows)
+        logits, change = Pass.over(native, rows, _by_weight(network, direction)).forward()
+        return logits, change
     with network.smooth(), forward_ad.dual_level(), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "`torch.jit.script`")  # About PyTorch's own use of it.
         duals = {
             f"model.{name}": forward_ad.make_dual(local(network.trainable[name]), tangent)
             for name, tangent in direction.items()
         }
-        for part in batcher.split(rows):
-            chosen = [rows[i] for i in part.indices]
-            logits, change = forward_ad.unpack_dual(
-                torch.func.functional_call(network, duals, (chosen,))
-            )
-            if change is not None:
-                slopes = chunked_loss.loss_slopes(logits, change, network.labels(chosen))
-                each = slopes.cpu().split([row.label_count for row in chosen])
-                for index, row_slopes in zip(part.indices, each, strict=True):
-                    scores[index] = row_slopes.mean().item()
-    return scores
+        return forward_ad.unpack_dual(torch.func.functional_call(network, duals, (rows,)))
 
 
 @torch.enable_grad()

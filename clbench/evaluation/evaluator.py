@@ -122,7 +122,7 @@ class Evaluator:
             sorted(self.stops),
             drafts,
             self.precision,
-            self.network.packed,
+            self.network.path,
         )
         if place is None:
             place = weights

@@ -11,6 +11,7 @@ from clbench.core.journal import Journal
 from clbench.core.progress import Progress
 from clbench.core.settings import Precision
 from clbench.generation.fixed_shapes import CudaGraphs, FixedShapeDecoder
+from clbench.generation.native_batch import NativeDecoder
 from clbench.generation.request import Request
 from clbench.generation.rolling_batch import Decoder, cache_bytes_per_token
 from clbench.generation.transformers_backend import generate
@@ -71,6 +72,9 @@ def answer(
         if network.device.type in FIXED_SHAPES_ON:
             room = tokens * slots // usual_slots
             return _in_rounds(network, mine, stops, room, on_step, temperature)
+        if native := network.native():
+            decoder = NativeDecoder(network.model, native, stops, slots, on_step, temperature)
+            return decoder.decode(mine)
         return Decoder(network.model, stops, slots, on_step, temperature).decode(mine)
 
     usual_slots, size = slots, MOST_SLOTS if network.device.type in FIXED_SHAPES_ON else slots

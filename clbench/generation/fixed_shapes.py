@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 
 from clbench.generation.request import Request
-from clbench.generation.rolling_batch import Decoder
+from clbench.generation.rolling_batch import Decoder, KeyValues
 from clbench.model import devices
 
 STEPS_PER_LOOK = 16
@@ -54,12 +54,13 @@ class FixedShapeDecoder(Decoder):
         left = torch.where((best[:, None] == self._stops).any(1), 0, left - 1)
         self._state[:3, :count] = torch.stack([best, positions + (left > 0), left])
 
-    def _cache_shape(self, slots: int, longest: int) -> tuple[int, int]:
+    def _new_cache(self, slots: int, longest: int) -> KeyValues:
         self._state = torch.zeros(4, slots, dtype=torch.long, device=self.device)
         """For each slot: the last token, its position, how many more may follow, and the seed."""
         self._written = self._state.new_zeros(slots, STEPS_PER_LOOK)
         self._stops = torch.tensor(sorted(self.stops), device=self.device)
-        return slots, -(-longest // 16) * 16  # The fused attention wants such rows of the mask.
+        # The fused attention wants such rows of the mask.
+        return super()._new_cache(slots, -(-longest // 16) * 16)
 
     def _prefill_tokens(self) -> int:
         return PREFILL_TOKENS

@@ -6,7 +6,7 @@ The tokens are those of a plain loop over one sequence, except where rounding ti
 from collections import deque
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
-from itertools import accumulate, groupby
+from itertools import groupby
 from typing import Any
 
 import numpy as np
@@ -37,7 +37,7 @@ class _Sequence:
         return len(self.request.prompt) + len(self.output) - 1
 
 
-class _KeyValues:
+class KeyValues:
     """The attention cache. Slot i belongs to the ith running sequence, with no gaps."""
 
     def __init__(self, slots: int, length: int, layers: int) -> None:
@@ -89,10 +89,7 @@ class Decoder:
         waiting = self._groups(sorted(sequences, key=lambda s: -len(s.request.prompt)))
         slots = min(self.slots, len(sequences))
         longest = max(len(request.prompt) + request.budget for request in requests)
-        self._cache = _KeyValues(
-            *self._cache_shape(slots, longest),
-            self.model.config.get_text_config().num_hidden_layers,
-        )
+        self._cache = self._new_cache(slots, longest)
         self._running: list[_Sequence] = []
         self._draft_limit = max(request.budget for request in requests)
         try:
@@ -111,8 +108,8 @@ class Decoder:
     def _unfinished(self) -> int:
         return len(self._running) + sum(len(sequence.slot_sharers) for sequence in self._running)
 
-    def _cache_shape(self, slots: int, longest: int) -> tuple[int, int]:
-        return slots, longest
+    def _new_cache(self, slots: int, longest: int) -> KeyValues:
+        return KeyValues(slots, longest, self.model.config.get_text_config().num_hidden_layers)
 
     def _groups(self, sequences: Sequence[_Sequence]) -> deque[list[_Sequence]]:
         """Samples of one prompt start together, so that it is read once."""
@@ -141,26 +138,15 @@ class Decoder:
             inputs.append([*request.prompt, *draft])
             starts.append(len(request.prompt) - 1)
             tokens += len(inputs[-1])
-        batch = packed_attention.Packing(inputs, starts, self.device)
-        slots = slice(len(self._running), len(self._running) + len(leaders))
-
-        def attend(layer: Layer, q: Tensor, k: Tensor, v: Tensor) -> Tensor:
-            q, k, v = batch.spread(q), batch.spread(k), batch.spread(v)
-            for store, new in zip(self._cache.layer(layer.number, k), (k, v), strict=True):
-                store[slots, :, : new.shape[2]] = new
-            return batch.collect(packed_attention.fast_attention(q, k, v, layer))
-
-        hidden = packed_attention.hidden_states(self.model, batch.ids, batch.positions, attend)
-        firsts = [0, *accumulate(len(ids) - n for ids, n in zip(inputs, starts, strict=True))]
-        rows, seeds = self._tensor(
-            [
-                (row, sequence.request.seed)
-                for sequence, owner in zip(admitted, owners, strict=True)
-                for row in range(firsts[owner], firsts[owner + 1])
-            ]
-        ).T
-        wanted = batch.wanted[rows]
-        best = self._choose(hidden[wanted], seeds, batch.positions[wanted]).tolist()
+        hidden = self._prefill(inputs, starts, len(self._running))
+        counts = np.array(list(map(len, inputs))) - starts
+        each = counts[owners]
+        within = np.arange(each.sum()) - np.repeat(each.cumsum() - each, each)
+        seeded = [sequence.request.seed for sequence in admitted]
+        firsts = np.repeat([(counts.cumsum() - counts)[owners], np.array(starts)[owners]], each, 1)
+        rows, positions, seeds = self._tensor([*(firsts + within), np.repeat(seeded, each)])
+        hidden = hidden[rows] if len(admitted) > len(inputs) else hidden
+        best = self._choose(hidden, seeds, positions).tolist()
         drafted = accepted = offset = 0
         for sequence, owner in zip(admitted, owners, strict=True):
             draft = inputs[owner][starts[owner] + 1 :]
@@ -176,6 +162,19 @@ class Decoder:
         self._running += leaders
         self._part_sharers()
         self._adapt_drafts(drafted, accepted)
+
+    def _prefill(self, inputs: Sequence[Sequence[int]], starts: Sequence[int], slot: int) -> Tensor:
+        """Fill the cache from `slot` on. Gives each input's hidden states from its start on."""
+        batch = packed_attention.Packing(inputs, starts, self.device)
+
+        def attend(layer: Layer, q: Tensor, k: Tensor, v: Tensor) -> Tensor:
+            q, k, v = batch.spread(q), batch.spread(k), batch.spread(v)
+            for store, new in zip(self._cache.layer(layer.number, k), (k, v), strict=True):
+                store[slot : slot + len(inputs), :, : new.shape[2]] = new
+            return batch.collect(packed_attention.fast_attention(q, k, v, layer))
+
+        hidden = packed_attention.hidden_states(self.model, batch.ids, batch.positions, attend)
+        return hidden[batch.wanted]
 
     def _prefill_tokens(self) -> int:
         return PREFILL_TOKENS

@@ -17,6 +17,7 @@ from clbench.core.settings import Precision
 from clbench.model import devices, fsdp, vectors
 from clbench.model.kernels import chunked_loss, cpu_matmul, packed_attention
 from clbench.model.memory_budget import MemoryBudget
+from clbench.model.native.llama import NativeModel
 from clbench.model.ranks import Ranks
 from clbench.model.tokenization import TokenRow
 
@@ -37,6 +38,7 @@ class Network(nn.Module):
         gradient_checkpointing: bool = False,
         precision: Precision = "fp32",
         packing: bool = True,
+        native: bool = True,
         longest: int = 0,
     ) -> None:
         """`longest` is the most tokens that a sequence will have."""
@@ -64,6 +66,8 @@ class Network(nn.Module):
             fsdp.shard(self, blocks, ranks)
         else:
             cpu_matmul.accelerate(self.to(self.device))
+        self._may_be_native = native and self.packed and not self.sharded
+        self._may_be_native &= self._native_agrees()
         self.weights: dict[str, Tensor] = dict(model.named_parameters())
         self.trainable = {name: p for name, p in self.weights.items() if p.requires_grad}
         if not self.trainable:
@@ -85,6 +89,16 @@ class Network(nn.Module):
     def autocasts(self) -> bool:
         return self.precision == "bf16"
 
+    @property
+    def path(self) -> str:
+        """Each rounds in its own way."""
+        return "native" if self._may_be_native else "packed" if self.packed else "generate"
+
+    def native(self) -> NativeModel | None:
+        """What can stand in for the model's own layers at present."""
+        is_allowed = self._may_be_native and not self.autocasts and not self._smooth
+        return NativeModel.of(self.model) if is_allowed else None
+
     def forward(self, rows: Sequence[TokenRow], weights: Tensor | None = None) -> Tensor:
         """Logits [labels, vocabulary], row after row; or, given a weight per label, the loss."""
         is_strict = self._strict and not self._smooth
@@ -101,15 +115,19 @@ class Network(nn.Module):
         return output
 
     def _forward(self, rows: Sequence[TokenRow], weights: Tensor | None) -> Tensor:
-        self.tokens += sum(len(row.ids) for row in rows)
-        output_layer = self.model.get_output_embeddings()
+        self.count(rows)
         if not self.packed:
             logits = self._padded_logits(rows, self.device)
+        elif native := self.native():
+            logits = native.logits(rows, self.smooth()(partial(self._packed_logits, rows)))
         elif weights is None or self._smooth:
-            logits = output_layer(self._packed_hidden(rows, self.device))
+            logits = self._packed_logits(rows)
         else:
-            hidden = self._packed_hidden(rows, self.device)
-            return chunked_loss.weighted_loss(output_layer, hidden, self.labels(rows), weights)
+            head, hidden = (
+                self.model.get_output_embeddings(),
+                self._packed_hidden(rows, self.device),
+            )
+            return chunked_loss.weighted_loss(head, hidden, self.labels(rows), weights)
         if weights is None:
             return logits
         return (chunked_loss.token_losses(logits, self.labels(rows)) * weights).sum()
@@ -145,6 +163,9 @@ class Network(nn.Module):
             self.tokens = tokens
             self.zero_grad()
         return True
+
+    def count(self, rows: Sequence[TokenRow]) -> None:
+        self.tokens += sum(len(row.ids) for row in rows)
 
     def checksum(self) -> str:
         """Of this rank's weights as they are now."""
@@ -241,6 +262,10 @@ class Network(nn.Module):
             for name, value in kept.items():
                 put(name, value)
 
+    def _packed_logits(self, rows: Sequence[TokenRow]) -> Tensor:
+        logits: Tensor = self.model.get_output_embeddings()(self._packed_hidden(rows, self.device))
+        return logits
+
     def _packed_hidden(self, rows: Sequence[TokenRow], device: torch.device) -> Tensor:
         inputs, starts = [row.ids[:-1] for row in rows], [row.prompt_length - 1 for row in rows]
         batch = packed_attention.Packing(
@@ -278,6 +303,14 @@ class Network(nn.Module):
             pass
         config._attn_implementation = original
         return False
+
+    @torch.no_grad()
+    def _native_agrees(self) -> bool:
+        if not (native := self.native()):
+            return False
+        own_way = partial(self._packed_logits, _TRIAL_ROWS)
+        found, expected = native.logits(_TRIAL_ROWS, own_way), own_way()
+        return bool((found - expected).abs().max() <= 1e-4 * expected.abs().max())
 
     def _recomputed(self, forward: Any, *arguments: Any, **keywords: Any) -> Any:
         if self._smooth or not torch.is_grad_enabled():

@@ -81,6 +81,7 @@ class Launch:
         files = [hash_model_folder(model.folder, file_cache(plan)) for model in self.outside]
         self.identity = replace(preflight.identify(plan, self.ranks), checkpoint_files=files)
         self.folder = RunFolder(plan.operation.out, self.identity)
+        self.identity, self.plan = self.folder.identity, self.folder.identity.plan
 
     @contextmanager
     def holding(self) -> Iterator[ExitStack]:

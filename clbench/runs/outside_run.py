@@ -15,6 +15,7 @@ from clbench.core.progress import Part, Progress
 from clbench.core.record import CHECKPOINTS
 from clbench.core.run_state import UNTRAINED
 from clbench.core.tally import Stages
+from clbench.core.version import BEFORE_NATIVE
 from clbench.evaluation.evaluator import Evaluator
 from clbench.evaluation.outside_models import OutsideModel
 from clbench.evaluation.saved_stages import SavedStages
@@ -117,11 +118,15 @@ class OutsideRun:
             devices.deterministic(self.ranks.device, strict=False),
             devices.reporting_unrepeatable(self.saved.state.warn),
         ):
+            native = self.plan.training_version != BEFORE_NATIVE
+            network = Network(
+                model, self.ranks, packing=settings.packing, native=native, longest=longest
+            )
             measuring = MeasuringContext(
-                network=Network(model, self.ranks, packing=settings.packing, longest=longest),
+                network=network,
                 encoder=self.encoder,
                 settings=settings,
-                cache=cache,
+                cache=cache.within(network.path),
                 journal=self.saved.journal,
                 progress=self.progress,
                 folder=self.folder,

@@ -10,6 +10,7 @@ from clbench.core.curriculum import Example, Level
 from clbench.core.errors import InputError
 from clbench.core.record import describe_branches
 from clbench.core.values import plural, value_text
+from clbench.core.version import TRAINING_VERSION
 from clbench.model import devices
 from clbench.model.loading import ModelSource, context_length
 from clbench.model.ranks import Ranks
@@ -57,6 +58,8 @@ def announce(plan: Plan) -> None:
     """Say what is about to run, and where its defaults came from."""
     settings, method = plan.settings, " + ".join(plugin.name for plugin in plan.plugins)
     log.info("%s on %s, model %s, seed %d", method, plan.bench, settings.model, settings.seed)
+    if plan.training_version != TRAINING_VERSION:
+        log.info("training version %s, which has tables of its own", plan.training_version)
     if parent := describe_config(plan).get("from"):
         log.info("going on from %s, after %s", parent["run"], plural(parent["levels"], "level"))
         if parent["branches"]:

@@ -53,7 +53,7 @@ def provenance_of(
         thinking=thinking,
         precision=plan.settings.precision,
         eval_precision=plan.settings.eval_precision,
-        decoder="packed" if network.packed else "generate",
+        decoder=network.path,
         hardware=devices.describe_hardware(network.device, network.ranks.count),
     )
     if plan.checkpoints:

@@ -8,7 +8,7 @@ from clbench.core.progress import Progress
 from clbench.core.record import FINAL_MODEL
 from clbench.core.saved_state import SavedLevel, SavedState
 from clbench.core.tally import Stages
-from clbench.core.version import TRAINING_VERSION
+from clbench.core.version import BEFORE_NATIVE
 from clbench.model import devices, lora
 from clbench.model.kernels import cpu_malloc
 from clbench.model.network import Network
@@ -50,7 +50,7 @@ def train(opened: OpenRun, progress: Progress) -> None:
         opened.data.encoder,
         folder,
         # A plugin that has had the model in hand may have changed what no key shows.
-        Cache() if _alters_model(plan) else cache,
+        Cache() if _alters_model(plan) else cache.within(network.path),
         progress,
         inheritance.levels if inheritance else 0,
     )
@@ -131,7 +131,7 @@ def _save_state(run: CurriculumRun, opened: OpenRun) -> str | None:
             model_files=opened.identity.model_files,
             device=ranks.device.type,
             ranks=ranks.count,
-            training_version=TRAINING_VERSION,
+            training_version=plan.training_version,
             model_changers=[plugin.key for plugin in methods if "prepare_model" in plugin.hooks],
             level_readers=[plugin.key for plugin in methods if takes_levels(plugin)],
         ).write(run.folder)
@@ -157,10 +157,11 @@ def _load_network(opened: OpenRun, cache: Cache) -> tuple[Network, str]:
         gradient_checkpointing=settings.gradient_checkpointing,
         precision=settings.precision,
         packing=settings.packing,
+        native=plan.training_version != BEFORE_NATIVE,
         longest=opened.data.lengths.longest(settings),
     )
     if network.packed:
-        log.debug("fast path: packed training, and decoding with drafts")
+        log.debug("fast path: %s training, and decoding with drafts", network.path)
     else:
         log.info("slow path: padded training, and transformers' generate (%s)", network.why_padded)
     return network, fingerprint

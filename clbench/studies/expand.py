@@ -143,9 +143,13 @@ class ExpandedStudy:
         command = Command.of(plan)
         label = label_of(variant, plan, command, self._varying)
         shared = {name: command.values[name] for name in SETTINGS if name in command.values}
+        begun = self.runs.training_versions() | self._trials.training_versions()
+        # The runs of a study share a table.
+        version = plan.continuing(max(begun, default="")).operation.training_version
         jobs = []
         for seed in variant.seeds:
             folder, request = names.place(label, command.with_seed(seed)), variant.request(seed)
+            request |= {"training_version": version} if version else {}
             family = digest(json_value(variant.bench), shared, seed)
             jobs.append(Job(request, folder, self.study.home, self.study.threads, family))
             with self._mistakes.noted():

@@ -39,6 +39,10 @@ class FolderNames:
         fresh = self.folder / f"{label[:LONGEST_LABEL]}_seed{seed}_{mark}"
         return self._claimed.setdefault(mark, self._by_mark.get(mark) or next(same, fresh))
 
+    def training_versions(self) -> set[str]:
+        stored = (run for runs in self._by_seed.values() for run in runs.values())
+        return {run.content.training_version for run in stored}
+
     def strays(self) -> list[Path]:
         started = {path for runs in self._by_seed.values() for path in runs}
         return sorted(started - set(self._claimed.values()))

@@ -24,6 +24,12 @@ def token_losses(logits: Tensor, labels: Tensor) -> Tensor:
     return cross_entropy(logits.to(dtype), labels, reduction="none")
 
 
+def gradient_in_logits(logits: Tensor, labels: Tensor, weights: Tensor) -> Tensor:
+    """That of the sum of `weights` times each token's cross-entropy."""
+    p, chosen = logits.softmax(-1), labels[:, None]
+    return p.scatter_(-1, chosen, p.gather(-1, chosen) - 1).mul_(weights[:, None])
+
+
 def loss_slopes(logits: Tensor, change: Tensor, labels: Tensor) -> Tensor:
     """The derivative of each token's cross-entropy as its logits move along `change`."""
     size = max(LOGITS_IN_CACHE // logits.shape[-1], 1)

@@ -25,6 +25,7 @@ from clbench.core.settings import (
     settings_with,
 )
 from clbench.core.values import plural
+from clbench.core.version import BEFORE_NATIVE, TRAINING_VERSION
 from clbench.data.curriculum_notes import data_notes
 from clbench.data.files.toml_files import read_toml
 from clbench.extension import registry
@@ -73,6 +74,16 @@ class Plan:
     probes: Sequence[LoadedProbe] = ()
     parent: Parent | None = None
     warnings: Sequence[str] = ()
+
+    @property
+    def training_version(self) -> str:
+        return str(self.operation.training_version or TRAINING_VERSION)
+
+    def continuing(self, version: str) -> "Plan":
+        """For work that was begun in that training version, unless another is asked for."""
+        if self.operation.training_version or version.partition(".")[0] != BEFORE_NATIVE:
+            return self
+        return replace(self, operation=replace(self.operation, training_version=1))
 
     @property
     def curve(self) -> list[int] | None:

@@ -6,7 +6,6 @@ from typing import Any
 from clbench.core.options import short_names
 from clbench.core.record import RELEASED, Ancestry, Branch
 from clbench.core.settings import Role, settings_with
-from clbench.core.version import TRAINING_VERSION
 from clbench.runs.planning.parent import Parent
 from clbench.runs.planning.plan import DEFAULT_PLUGIN, Plan
 from clbench.runs.reuse.file_hashes import file_cache
@@ -31,7 +30,7 @@ def ancestry(plan: Plan, parent: Parent, config: Mapping[str, Any]) -> Ancestry:
     for key, found in provenance.get("option_files", {}).items():
         if key.startswith("plugin ") and files.get(key) != found:
             was[f"{key.removeprefix('plugin ')} file"] = found[:8]
-    if parent.state.training_version != TRAINING_VERSION:
+    if parent.state.training_version != plan.training_version:
         was["training_version"] = parent.state.training_version
     earlier = then["from"]["branches"] if "from" in then else []
     return Ancestry(

@@ -17,7 +17,8 @@ MODEL_FILES = (".bin", ".jinja", ".json", ".model", ".py", ".safetensors", ".txt
 def code_fingerprint() -> str:
     """Of clbench's source, the same in a checkout and in a wheel."""
     packages = (str(files(name)) for name in ("clbench", "clbench.plugins", "clbench.benchmarks"))
-    sources = {file for package in packages for file in Path(package).rglob("*.py")}
+    found = {file for package in packages for file in Path(package).rglob("*")}
+    sources = (file for file in found if file.suffix in (".py", ".cpp", ".h"))
     return digest(sorted((file.name, hash_file(file, Cache())) for file in sources))[:16]
 
 

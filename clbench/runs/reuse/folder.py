@@ -5,6 +5,7 @@ import re
 import shutil
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -28,6 +29,7 @@ from clbench.core.record import (
 )
 from clbench.core.saved_state import STATE, STATE_FILE
 from clbench.core.settings import SAVES_STATE
+from clbench.core.version import TRAINING_VERSION
 from clbench.grading import GRADER_VERSION
 from clbench.model.ranks import Ranks
 from clbench.runs.planning.plan import Plan
@@ -53,8 +55,11 @@ log = logging.getLogger("clbench")
 
 class RunFolder:
     def __init__(self, out: str | None, identity: Identity) -> None:
-        self.identity = identity
         self.path = Path(out).expanduser() if out else _default_path(identity)
+        for _, stored in stored_runs([self.path]):
+            plan = identity.plan.continuing(stored.content.training_version)
+            identity = identity if plan is identity.plan else replace(identity, plan=plan)
+        self.identity = identity
         self._started: StoredRun | None = None
 
     @property
@@ -133,6 +138,8 @@ class RunFolder:
                     f"it was graded under rules {rules}, and new runs are under {GRADER_VERSION}; "
                     "clbench regrade brings it up to date"
                 )
+            if (version := plan.training_version) != TRAINING_VERSION:
+                found.append(f"new runs share its table only with --training-version {version}")
         return found
 
     def remove_checkpoints(self) -> None:

@@ -22,7 +22,7 @@ from clbench.core.privacy import public, public_config
 from clbench.core.record import RELEASED, STARTED_FILE
 from clbench.core.settings import Settings
 from clbench.core.values import json_value
-from clbench.core.version import TRAINING_VERSION
+from clbench.core.version import BEFORE_NATIVE
 from clbench.runs.planning.plan import DEFAULT_PLUGIN, Plan
 from clbench.runs.reuse.describe import describe_config, typed_config
 from clbench.runs.reuse.file_hashes import file_cache
@@ -192,8 +192,7 @@ class Identity:
             plugin_versions={plugin.key: plugin.version for plugin in methods},
             plugin_texts={},
             option_files=self.files.hashes(("plugin ", "scorer "), outputs),
-            # Releases before 0.3 trained on the start of an example that is now left out.
-            training_version=f"{TRAINING_VERSION}.1" if plan.left_out else TRAINING_VERSION,
+            training_version=_version_of(plan),
             form_version=self.form_version,
             device=self.device,
             ranks=self.ranks,
@@ -221,6 +220,7 @@ class Identity:
         now, by_text = self.content(stored.outputs), stored.content.plugin_texts
         now = replace(
             now,
+            training_version=_version_of(self.plan.continuing(stored.content.training_version)),
             plugin_code={k: v for k, v in now.plugin_code.items() if k not in by_text},
             plugin_versions={k: v for k, v in now.plugin_versions.items() if k not in by_text},
             plugin_texts={p.key: p.code.format_1 for p in self.plan.plugins if p.key in by_text},
@@ -237,6 +237,12 @@ class Identity:
             save=self.plan.operation.save,
             curve=self.plan.curve,
         )
+
+
+def _version_of(plan: Plan) -> str:
+    """Releases before 0.3 trained on the start of an example that is now left out."""
+    is_between = plan.left_out and plan.training_version == BEFORE_NATIVE
+    return f"{BEFORE_NATIVE}.1" if is_between else plan.training_version
 
 
 def _marked_config(plan: Plan) -> dict[str, Any]:
