@@ -1,9 +1,9 @@
 """Evaluation beside transformers' `generate`, its continuous batching, and CTranslate2."""
 
-import os
 import tempfile
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 from unittest.mock import patch
@@ -82,7 +82,8 @@ def beside_ctranslate2(load: Workload) -> Comparison:
         )
 
     def generate(prompts: Outputs, stops: set[int], budget: int, size: int) -> Outputs:
-        shared = os.path.commonprefix([prompt[:-1] for prompt in prompts])
+        columns = zip(*(prompt[:-1] for prompt in prompts), strict=False)
+        shared = [ids[0] for ids in takewhile(lambda ids: len(set(ids)) == 1, columns)]
         results = generator.generate_batch(
             [tokenizer.convert_ids_to_tokens(prompt[len(shared) :]) for prompt in prompts],
             static_prompt=tokenizer.convert_ids_to_tokens(shared) or None,

@@ -42,6 +42,7 @@ def test_a_checkpoint_in_mid_level_resumes(fixtures, curriculum, caplog, version
     plugins = ["ivewc:k=2,depth=2,gamma=100", "upgd", "replay:size=2"]
     clbench.run(plugins, curriculum, out="run", **SETTINGS)
     assert "from level 1 (b), step" in caplog.text
+    assert read_record(Path("run"))["provenance"]["training_version"] == "1"
     assert_ends_as(Path("run"), fixtures / "run-format-1")
 
 
@@ -75,6 +76,7 @@ def test_a_format_1_study_goes_on_under_another_spelling_and_without_its_observe
     assert (records[0], finished.read_bytes()) == (json.loads(stored), stored)
     folders = sorted(home.glob("results/*_seed*"))
     assert len(folders) == 3
+    assert {record["provenance"]["training_version"] for record in records[1:]} == {"1"}
     assert "resuming" in (folders[1] / "output.log").read_text()
     expected = read_record(next(fixtures.glob("board-format-1/runs/*seed1*")))
     assert records[1]["cost"]["plugin_state_bytes"] == expected["cost"]["plugin_state_bytes"]
@@ -96,7 +98,7 @@ def test_a_new_seed_of_every_built_in_joins_its_committed_row(repository, small_
     for name, old in committed.items():
         settings = {key: old.config[key] for key in ("lr", "lora_rank", "order", "joint")}
         plugin = {**old.config["plugins"][0]["options"], "name": name}
-        new = load_run(small_run(plugin, spy=False, seed=8, **settings).folder)
+        new = load_run(small_run(plugin, spy=False, seed=8, training_version=1, **settings).folder)
         assert len({method.identity() for method in methods_of([old, new]).values()}) == 1, name
         assert protocol_of(old)["training_version"] == protocol_of(new)["training_version"]
 

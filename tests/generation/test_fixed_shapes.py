@@ -41,12 +41,12 @@ def test_it_writes_the_tokens_of_the_plain_decoder(network, expected, slots):
 def test_answers_that_outgrow_a_small_cache_go_on_in_a_larger_one(
     network, expected, monkeypatch, drafts
 ):
-    sizes, shape = [], FixedShapeDecoder._cache_shape
+    sizes, new_cache = [], FixedShapeDecoder._new_cache
     monkeypatch.setattr(chunks, "FIXED_SHAPES_ON", ("cpu",))
     monkeypatch.setattr(chunks, "FIRST_ROUND_TOKENS", 8)
     monkeypatch.setattr(chunks, "cache_tokens", lambda *_: 640)
     monkeypatch.setattr(
-        FixedShapeDecoder, "_cache_shape", lambda *a: sizes.append(shape(*a)) or sizes[-1]
+        FixedShapeDecoder, "_new_cache", lambda *a: sizes.append(a[1:]) or new_cache(*a)
     )
     guesses = [[*output[:50], 1, 2] * drafts for output in expected]
     requests = [
@@ -55,7 +55,7 @@ def test_answers_that_outgrow_a_small_cache_go_on_in_a_larger_one(
     assert chunks.answer(network, requests, STOPS) == expected
     longest = max(len(request.prompt) + request.budget for request in REQUESTS)
     assert sizes[0][0] > 3 * (640 // longest)
-    assert all(slots * (length - 15) <= 640 for slots, length in sizes)
+    assert all(slots * length <= 640 for slots, length in sizes)
 
 
 def test_shapes_are_few_and_waste_little():

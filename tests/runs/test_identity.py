@@ -324,7 +324,7 @@ def test_an_unfinished_run_is_found_whatever_its_folder_is_called(run, stop_at, 
 
 def test_another_training_version_is_another_run_and_table(run, cli, monkeypatch):
     run(out="runs/old")
-    monkeypatch.setattr("clbench.runs.reuse.identity.TRAINING_VERSION", "next")
+    monkeypatch.setattr("clbench.runs.planning.plan.TRAINING_VERSION", "next")
     with pytest.raises(clbench.InputError, match="the training version was"):
         run(out="runs/old")
     run(seed=1)

@@ -175,6 +175,7 @@ def test_a_newer_version_of_the_suite(mine):
 
 def test_an_entry_that_calls_its_suite_core_is_held_to_core(mine, edit, cli):
     edit(mine / "entry.json", setting("suite", "name", "core"))
+    edit(mine / "entry.json", setting("suite", "version", 2))
     assert "than those of core" in cli("verify", mine).err
 
 
