@@ -56,7 +56,7 @@ def many_levels(load: Workload) -> Comparison:
     """Seconds for as many items as the longer run scores."""
     result = Comparison(work="Evaluating 20 levels", peer="5 levels, for each item", target="1x")
     for _ in range(load.repeats):
-        records = [_run(load, "--bench", f"stream:levels={count}") for count in (20, 5)]
+        records = [_run(load, "--bench", bench) for bench in ("stream", "stream:levels=A,B,C,D,E")]
         items = [sum(r["test_sizes"]) * (len(r["test_sizes"]) + 1) for r in records]
         many, few = (record["cost"]["seconds"]["evaluate"] for record in records)
         result.ours.append(many)

@@ -8,6 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor
 from torch.autograd import forward_ad
+from torch.autograd.graph import GradientEdge, get_gradient_edge
 
 from clbench.curvature.fallback import unless_it_fails
 from clbench.curvature.fisher import example_loss
@@ -50,7 +51,7 @@ class Hessian:
     ) -> None:
         self.batcher, self.rows, self.average = batcher, rows, average
         self._keeps = repeats and len(batcher.split(rows)) == 1
-        self._kept: Sequence[Tensor | None] = ()
+        self._kept: dict[str, GradientEdge] = {}
 
     def times(self, vector: Mapping[str, Tensor]) -> Vector:
         """H v, in the parameters that `vector` names."""
@@ -61,7 +62,7 @@ class Hessian:
         elif _graph_fits(self.batcher, self.rows):
             exact = unless_it_fails(lambda: self._total(partial(self._double_backward, live)))
         if exact is None:
-            self._kept = ()
+            self._kept = {}
             return finite_difference_product(self.batcher, self.rows, vector, self.average)
         return {n: exact[n] if n in exact else torch.zeros_like(vector[n]) for n in vector}
 
@@ -101,13 +102,16 @@ class Hessian:
         else:
             with network.smooth():
                 loss = network(rows, weights)
-            firsts = torch.autograd.grad(loss, inputs, create_graph=True, allow_unused=True)
-            self._kept = firsts if self._keeps else ()
-        live = {n: g for n, g in zip(vector, firsts, strict=True) if g is not None}
+            values = torch.autograd.grad(loss, inputs, create_graph=True, allow_unused=True)
+            # The gradient's graph is enough, so its memory can serve the product.
+            named = zip(vector, values, strict=True)
+            firsts = {name: get_gradient_edge(g) for name, g in named if g is not None}
+            self._kept = firsts if self._keeps else {}
+            del values, named
         seconds: Any = torch.autograd.grad(
-            list(live.values()),
+            list(firsts.values()),
             inputs,
-            [vector[name] for name in live],
+            [vector[name] for name in firsts],
             retain_graph=self._keeps,
             allow_unused=True,
         )
@@ -203,7 +207,8 @@ def _logits_and_change(
             f"model.{name}": forward_ad.make_dual(local(network.trainable[name]), tangent)
             for name, tangent in direction.items()
         }
-        return forward_ad.unpack_dual(torch.func.functional_call(network, duals, (rows,)))
+        dual = forward_ad.unpack_dual(torch.func.functional_call(network, duals, (rows,)))
+        return dual.primal, dual.tangent
 
 
 @torch.enable_grad()

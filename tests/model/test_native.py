@@ -11,6 +11,7 @@ import clbench
 from clbench.curvature.hessian import directional_derivatives
 from clbench.generation.chunks import answer
 from clbench.generation.request import Request
+from clbench.model.devices import using_threads
 from clbench.model.native import library, llama
 
 SHAPE = {"hidden_size": 32, "intermediate_size": 112, "head_dim": 16, "initializer_range": 0.1}
@@ -26,9 +27,13 @@ FORMS = {
 }
 
 
-@pytest.fixture(params=FORMS)
-def form(request):
-    return FORMS[request.param]
+@pytest.fixture(params=zip(FORMS, (3, 1), strict=True), ids=FORMS)
+def form(request, monkeypatch):
+    """The first is shared out among threads."""
+    name, threads = request.param
+    monkeypatch.setattr(llama, "TOKENS_PER_WORKER", 1)
+    with using_threads(threads):
+        yield FORMS[name]
 
 
 @pytest.fixture(scope="session")
@@ -144,12 +149,15 @@ def halve(module, inputs, output):
 
 
 CHANGES = {
-    "a hook": lambda mlp, _: mlp.register_forward_hook(halve),
-    "a backward hook": lambda mlp, _: mlp.register_full_backward_hook(lambda m, g, _: (g[0] / 2,)),
-    "its own forward": lambda mlp, _: setattr(mlp, "forward", torch.tanh),
-    "another activation": lambda mlp, _: setattr(mlp, "act_fn", torch.nn.Tanh()),
-    "a bias": lambda mlp, _: setattr(
-        mlp.up_proj, "bias", torch.nn.Parameter(torch.ones(112), False)
+    "a hook": lambda layer, _: layer.mlp.register_forward_hook(halve),
+    "a backward hook": lambda layer, _: layer.mlp.register_full_backward_hook(
+        lambda module, gradients, _: (gradients[0] / 2,)
+    ),
+    "its own forward": lambda layer, _: setattr(layer.mlp, "forward", torch.tanh),
+    "another activation": lambda layer, _: setattr(layer.mlp, "act_fn", torch.nn.Tanh()),
+    "sharper attention": lambda layer, _: setattr(layer.self_attn, "scaling", 2.0),
+    "a bias": lambda layer, _: setattr(
+        layer.mlp.up_proj, "bias", torch.nn.Parameter(torch.ones(112), False)
     ),
     "a patched class": lambda _, patch: patch.setattr(
         modeling_llama.LlamaMLP, "forward", lambda self, x: self.down_proj(self.up_proj(x))
@@ -163,7 +171,7 @@ def test_a_change_in_mid_run_is_not_passed_over(
 ):
     model = fitting()
     learner, before = make_learner(model), reference.gradient(model, examples)
-    CHANGES[change](model.model.layers[0].mlp, monkeypatch)
+    CHANGES[change](model.model.layers[1], monkeypatch)
     expected = reference.gradient(model, examples)
     assert reference.distance(before, expected) > 0.01
     assert reference.distance(learner.gradient(examples), expected) < 1e-4
@@ -179,6 +187,15 @@ def test_weights_that_are_not_finite_give_such_a_loss(fitting, make_learner, exa
         learner = make_learner(fitting())
         learner.parameters[f"model.layers.0.{name}.weight"].data[0, 0] = torch.nan
         assert torch.tensor(learner.losses(examples)).isnan().all()
+
+
+def test_an_example_that_is_too_long_adds_nothing(fitting, make_learner, examples):
+    learners = [make_learner(fitting(), native=native) for native in (True, False)]
+    for learner in learners:
+        learner._workspace.encoder.max_length = 40
+        assert 0 in learner.lengths(examples)
+    assert_close(*(learner.fisher(examples) for learner in learners))
+    assert_close(*({"logits": learner.logits(examples)} for learner in learners))
 
 
 def test_a_token_beyond_the_vocabulary_is_an_error(fitting, make_learner):

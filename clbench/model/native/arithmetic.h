@@ -69,7 +69,7 @@ template <int N> struct Number {
   }
   Number(float constant) : Number(repeated(constant)) {}
   Vector value() const { return part[0]; }
-  Vector change() const { return part[N - 1]; }  // With one part, whatever is made of it is dropped.
+  Vector change() const { return part[N - 1]; }  // With one part, its uses are dropped.
 
   Number operator+(Number b) const { return {value() + b.value(), change() + b.change()}; }
   Number operator-(Number b) const { return {value() - b.value(), change() - b.change()}; }
@@ -184,7 +184,8 @@ enum Mode { SET, ADD, ADD_TRANSPOSED };  // c = a b, c += a b, and c += a' b
 
 // c is [rows, columns], and `columns` is a multiple of 16.
 template <int N>
-void multiply(Mode mode, Matrix<N> c, Matrix<N> a, Matrix<N> b, long rows, long depth, long columns) {
+void multiply(Mode mode, Matrix<N> c, Matrix<N> a, Matrix<N> b, long rows, long depth,
+              long columns) {
   long down = mode == ADD_TRANSPOSED ? 1 : a.stride, across = mode == ADD_TRANSPOSED ? a.stride : 1;
   for (int p = 0; p < N; p++)
     for (int q = 0; q <= p; q++) {

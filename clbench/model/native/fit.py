@@ -1,5 +1,6 @@
 """Whether the C++ computes what a model does. A plugin may hook or patch a layer at any time."""
 
+from itertools import chain
 from typing import Any
 
 import torch
@@ -11,6 +12,7 @@ LLAMA = ("ForCausalLM", "Model", "DecoderLayer", "Attention", "MLP", "RMSNorm", 
 CLASSES = {"Linear", "Embedding", "ModuleList", "SiLU", "SiLUActivation"}
 CLASSES |= {f"Llama{part}" for part in LLAMA}
 LIBRARIES = ("torch.", "transformers.", "kernels.")
+SAME_THROUGHOUT = ("variance_epsilon", "scaling")
 HOOKS = ("_forward_hooks", "_forward_pre_hooks", "_backward_hooks", "_backward_pre_hooks")
 
 
@@ -49,17 +51,21 @@ def weights_of(model: Any) -> list[Tensor] | None:
 
 def _modules(module: Any) -> list[Any]:
     """Like `module.modules()`, in a tenth of the time."""
-    return [module, *(each for child in module._modules.values() for each in _modules(child))]
+    children = (child for child in module._modules.values() if child is not None)
+    return [module, *chain.from_iterable(map(_modules, children))]
 
 
 def _are_stock(modules: list[Any]) -> bool:
-    for kind in set(map(type, modules)):
+    kinds: set[Any] = set(map(type, modules))
+    for kind in kinds:
         home = getattr(kind.forward, "__globals__", {}).get("__name__", "")
         if kind.__name__ not in CLASSES or not home.startswith(LIBRARIES):
             return False
     if any(getattr(nn.modules.module, f"_global{kind}") for kind in HOOKS):
         return False
     states = list(map(vars, modules))
+    if any(len({own[name] for own in states if name in own}) != 1 for name in SAME_THROUGHOUT):
+        return False
     hooks = (hook for own in states for kind in HOOKS if own[kind] for hook in own[kind].values())
     # Once it is asked for hidden states, transformers leaves hooks behind that only record.
     records = (getattr(hook, "__module__", "").startswith("transformers.") for hook in hooks)

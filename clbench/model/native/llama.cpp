@@ -15,8 +15,8 @@ struct Sequence {
 
 struct Pass {
   int64_t layers, width, inner, heads, key_heads, head_size, vocabulary;
-  int64_t tokens, sequence_count, slots, capacity;
-  int64_t parts, keeps_layers;
+  int64_t tokens, slots, capacity;
+  int64_t parts, keeps_layers, workers;
   double epsilon, scale;
   const int64_t* ids;
   const Sequence* sequences;
@@ -26,6 +26,8 @@ struct Pass {
   float* memory;           // For everything else.
 };
 
+// One worker's share of a pass: the sequences from `begin` up to `end`, and so `rows` of the tokens
+// from `row` on. Workers share no memory that they write.
 template <int N> struct Model : Pass {
   using Rows = Matrix<N>;
   struct Layer {
@@ -33,21 +35,28 @@ template <int N> struct Model : Pass {
   };
   const long query_width = heads * head_size, key_width = key_heads * head_size;
   const long last_norm = 1 + layers * PER_LAYER, head = last_norm + 1;
+  const Sequence *begin, *end;
+  const long row = begin->row, rows = end[-1].row + end[-1].count - row;
+  float* const* gradients = nullptr;  // The backward pass adds to them.
   long used = 0, per_layer = 0, first_layer = 0;
   Rows turned, v, output, normed_output, scores;
   Rows g_x, g_normed, g_attended, g_q, g_k, g_v, g_gate, g_up, g_scores, turned_values;
 
-  explicit Model(const Pass& pass) : Pass(pass) {
+  Model(const Pass& pass, long worker, long first, long stop)
+      : Pass(pass), begin(sequences + first), end(sequences + stop) {
+    auto own = [&](long count, long columns) {
+      return take(workers * count, columns).from(worker * count);
+    };
     long longest = inner > query_width ? inner : query_width;
-    turned = take(width, whole_vectors(longest > vocabulary ? longest : vocabulary));
-    v = take(tokens, key_width), scores = take(QUERIES_PER_BLOCK, capacity);
-    output = take(tokens, width), normed_output = take(tokens, width);
+    turned = own(width, whole_vectors(longest > vocabulary ? longest : vocabulary));
+    scores = own(QUERIES_PER_BLOCK, capacity);
+    v = per_token(key_width), output = per_token(width), normed_output = per_token(width);
     if (keeps_layers) {
-      g_x = take(tokens, width), g_normed = take(tokens, width);
-      g_attended = take(tokens, query_width), g_q = take(tokens, query_width);
-      g_k = take(tokens, key_width), g_v = take(tokens, key_width);
-      g_gate = take(tokens, inner), g_up = take(tokens, inner);
-      g_scores = take(QUERIES_PER_BLOCK, capacity), turned_values = take(head_size, capacity);
+      g_x = per_token(width), g_normed = per_token(width);
+      g_attended = per_token(query_width), g_q = per_token(query_width);
+      g_k = per_token(key_width), g_v = per_token(key_width);
+      g_gate = per_token(inner), g_up = per_token(inner);
+      g_scores = own(QUERIES_PER_BLOCK, capacity), turned_values = own(head_size, capacity);
     }
     first_layer = used;
     layer(0);
@@ -57,14 +66,15 @@ template <int N> struct Model : Pass {
 
   // Memory.
 
-  Rows take(long rows, long columns) {
+  Rows take(long count, long columns) {
     Rows taken{{}, columns};
-    for (float*& start : taken.part) start = memory + used, used += rows * columns;
+    for (float*& start : taken.part) start = memory + used, used += count * columns;
     return taken;
   }
-  Layer layer(long number, long row = 0) {
+  Rows per_token(long columns) { return take(tokens, columns).from(row); }
+  Layer layer(long number) {
     used = first_layer + number * per_layer;
-    auto next = [&](long columns) { return take(tokens, columns).from(row); };
+    auto next = [&](long columns) { return per_token(columns); };
     return {next(width), next(width), next(query_width), next(key_width), next(query_width),
             next(width), next(width), next(inner),       next(inner),     next(inner)};
   }
@@ -85,15 +95,15 @@ template <int N> struct Model : Pass {
 
   // The forward pass.
 
-  Number<N> inverse_rms(Rows x, long row) const {
+  Number<N> inverse_rms(Rows x, long i) const {
     Number<N> squares;
-    for (long j = 0; j < width; j += LANES) squares = squares + x.load(row, j) * x.load(row, j);
+    for (long j = 0; j < width; j += LANES) squares = squares + x.load(i, j) * x.load(i, j);
     return (squares.sum() * (1.f / width) + float(epsilon)).inverse_root();
   }
 
   void norm(Rows y, Rows x, long index) const {
     Rows w = listed(weights, index, 0);
-    for (long i = 0; i < tokens; i++) {
+    for (long i = 0; i < rows; i++) {
       Number<N> r = inverse_rms(x, i);
       for (long j = 0; j < width; j += LANES) y.store(i, j, x.load(i, j) * r * w.load(0, j));
     }
@@ -108,7 +118,7 @@ template <int N> struct Model : Pass {
   }
 
   void linear(Mode mode, Rows y, Rows x, long index) const {
-    multiply(mode, y, x, transposed(index, x.stride, y.stride), tokens, x.stride, y.stride);
+    multiply(mode, y, x, transposed(index, x.stride, y.stride), rows, x.stride, y.stride);
   }
 
   // The rotary embedding, in place, times `factor`. A `sign` of -1 gives its transpose.
@@ -118,7 +128,8 @@ template <int N> struct Model : Pass {
       for (long i = 0; i < of.count; i++)
         for (long j = 0, half = head_size / 2; j < half; j += 8) {
           long angle = (of.past + i) * head_size + j;
-          Eight c = read<Eight>(cos + angle) * factor, s = read<Eight>(sin + angle) * (factor * sign);
+          Eight c = read<Eight>(cos + angle) * factor;
+          Eight s = read<Eight>(sin + angle) * (factor * sign);
           for (long column = j; column < x.stride; column += head_size) {
             float* place = start + i * x.stride + column;
             Eight a = read<Eight>(place), b = read<Eight>(place + half);
@@ -152,8 +163,9 @@ template <int N> struct Model : Pass {
     }
   }
 
-  void attend(long number, const Layer& at, const Sequence& of) const {
+  void attend(long number, const Layer& at, Sequence of) const {
     Rows keys = cached(number, of, false), values = cached(number, of, true);
+    of.row -= row;
     rotate(at.q, of, scale, 1), rotate(at.k, of, 1, 1);
     transpose(keys.from(0, of.past), at.k.from(of.row), of.count, key_width);
     copy(values.from(of.past), v.from(of.row), of.count, key_width);
@@ -169,7 +181,7 @@ template <int N> struct Model : Pass {
 
   void forward(Rows logits) {
     Rows table = listed(weights, 0, width), first = layer(0).input;
-    for (long i = 0; i < tokens; i++) copy(first.from(i), table.from(ids[i]), 1, width);
+    for (long i = 0; i < rows; i++) copy(first.from(i), table.from(ids[row + i]), 1, width);
     for (long number = 0; number < layers; number++) {
       long w = 1 + number * PER_LAYER;
       Layer at = layer(number);
@@ -177,31 +189,28 @@ template <int N> struct Model : Pass {
       linear(SET, at.q, at.normed, w + QUERY);
       linear(SET, at.k, at.normed, w + KEY);
       linear(SET, v, at.normed, w + VALUE);
-      for (long s = 0; s < sequence_count; s++) attend(number, at, sequences[s]);
-      copy(at.middle, at.input, tokens, width);
+      for (const Sequence* of = begin; of < end; of++) attend(number, at, *of);
+      copy(at.middle, at.input, rows, width);
       linear(ADD, at.middle, at.attended, w + OUTPUT);
       norm(at.normed_middle, at.middle, w + MLP_NORM);
       linear(SET, at.gate, at.normed_middle, w + GATE);
       linear(SET, at.up, at.normed_middle, w + UP);
-      for (long j = 0; j < tokens * inner; j += LANES) {
+      for (long j = 0; j < rows * inner; j += LANES) {
         Number<N> a = at.gate.load(0, j);
         at.gated.store(0, j, a * a.sigmoid() * at.up.load(0, j));
       }
       Rows next = number + 1 < layers ? layer(number + 1).input : output;
-      copy(next, at.middle, tokens, width);
+      copy(next, at.middle, rows, width);
       linear(ADD, next, at.gated, w + DOWN);
     }
     norm(normed_output, output, last_norm);
     Rows w = transposed(head, width, vocabulary);
-    for (const Sequence* of = sequences; of < sequences + sequence_count; of++)
-      multiply(SET, logits.from(of->out), normed_output.from(of->row + of->skipped), w,
+    for (const Sequence* of = begin; of < end; of++)
+      multiply(SET, logits.from(of->out), normed_output.from(of->row - row + of->skipped), w,
                of->count - of->skipped, width, w.stride);
   }
 
-  // The backward pass. It adds to `gradients`, and has these rows of the batch.
-
-  float* const* gradients;
-  long row, rows;
+  // The backward pass.
 
   void norm_backward(Rows x, long index) const {  // From g_normed, adding to g_x.
     Rows w = listed(weights, index, 0), g_w = listed(gradients, index, 0);
@@ -256,18 +265,17 @@ template <int N> struct Model : Pass {
     rotate(g_q, of, scale, -1), rotate(g_k, of, 1, -1);
   }
 
-  void backward(Rows g_logits, const Sequence* begin, const Sequence* end) {
-    row = begin->row, rows = end[-1].row + end[-1].count - row;
+  void backward(Rows g_logits) {
     g_x.clear(rows), g_normed.clear(rows);
     for (const Sequence* of = begin; of < end; of++) {
-      long first = of->row + of->skipped;
-      linear_backward(SET, g_normed.from(first - row), g_logits.from(of->out),
+      long first = of->row - row + of->skipped;
+      linear_backward(SET, g_normed.from(first), g_logits.from(of->out),
                       normed_output.from(first), head, of->count - of->skipped);
     }
-    norm_backward(output.from(row), last_norm);
+    norm_backward(output, last_norm);
     for (long number = layers - 1; number >= 0; number--) {
       long w = 1 + number * PER_LAYER;
-      Layer at = layer(number, row);
+      Layer at = layer(number);
       linear_backward(SET, g_up, g_x, at.gated, w + DOWN, rows);
       for (long j = 0; j < rows * inner; j += LANES) {
         Number<N> a = at.gate.load(0, j), p = a.sigmoid(), s = a * p, g = g_up.load(0, j);
@@ -291,30 +299,32 @@ template <int N> struct Model : Pass {
   }
 };
 
-template <class Work> auto with_model(const Pass* pass, Work work) {
-  return pass->parts == 1 ? work(Model<1>(*pass)) : work(Model<2>(*pass));
+// `share` holds the worker's number, its first sequence, and the one after its last.
+template <class Work> auto with_model(const Pass* pass, const int64_t* share, Work work) {
+  if (pass->parts == 1) return work(Model<1>(*pass, share[0], share[1], share[2]));
+  return work(Model<2>(*pass, share[0], share[1], share[2]));
 }
 
 extern "C" {
 
 int64_t floats_needed(const Pass* pass) {
-  return with_model(pass, [](auto model) { return model.used; });
+  const int64_t share[] = {0, 0, 1};
+  return with_model(pass, share, [](auto model) { return model.used; });
 }
 
 // Each part of `logits` is [rows, the vocabulary rounded up to a multiple of 16].
-void forward(const Pass* pass, float* const* logits) {
-  with_model(pass, [&](auto model) {
+void forward(const Pass* pass, const int64_t* share, float* const* logits) {
+  with_model(pass, share, [&](auto model) {
     model.forward(model.listed(logits, 0, whole_vectors(pass->vocabulary)));
   });
 }
 
-// For the sequences from `begin` up to `end`. Each part of `g_logits` is [rows, vocabulary].
-void backward(const Pass* pass, float* const* g_logits, float* const* gradients, int64_t begin,
-              int64_t end) {
-  with_model(pass, [&](auto model) {
+// Each part of `g_logits` is [rows, vocabulary].
+void backward(const Pass* pass, const int64_t* share, float* const* g_logits,
+              float* const* gradients) {
+  with_model(pass, share, [&](auto model) {
     model.gradients = gradients;
-    model.backward(model.listed(g_logits, 0, pass->vocabulary), pass->sequences + begin,
-                   pass->sequences + end);
+    model.backward(model.listed(g_logits, 0, pass->vocabulary));
   });
 }
 }

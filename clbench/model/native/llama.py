@@ -2,7 +2,9 @@
 
 import ctypes
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from itertools import chain
+from concurrent.futures import ThreadPoolExecutor
+from functools import reduce
+from itertools import accumulate, chain, pairwise
 from typing import Any, Self
 
 import numpy as np
@@ -14,6 +16,12 @@ from clbench.model.native.library import library
 from clbench.model.tokenization import TokenRow
 
 ByWeight = Mapping[Tensor, Tensor]
+Work = Callable[[int, int, int], None]
+"""Takes a worker's number, its first sequence, and the one after its last."""
+
+# Each worker has a gradient of its own to clear and to add.
+MOST_WORKERS, TOKENS_PER_WORKER = 4, 96
+_HELPERS = ThreadPoolExecutor(MOST_WORKERS - 1)
 
 
 class _Arguments(ctypes.Structure):
@@ -32,6 +40,11 @@ def _addresses(tensors: Iterable[Tensor]) -> Any:
     return (ctypes.c_void_p * len(found))(*found)
 
 
+def _floats(*shape: int) -> Tensor:
+    """Unset, and whatever torch's defaults are."""
+    return torch.empty(shape, dtype=torch.float32, device="cpu")
+
+
 def _whole_vectors(count: int) -> int:
     return -(-count // 16) * 16
 
@@ -41,8 +54,13 @@ class NativeModel:
 
     def __init__(self, model: Any, weights: list[Tensor], code: ctypes.CDLL) -> None:
         self.decoder, self.weights, self.code = model.model, weights, code
+        self.numels = {weight: weight.numel() for weight in weights}
+        """Tied weights stand once here."""
         self.sizes = fit.sizes_of(model)
-        self.constants = self.decoder.norm.variance_epsilon, self.sizes[5] ** -0.5
+        self.constants = (
+            self.decoder.norm.variance_epsilon,
+            self.decoder.layers[0].self_attn.scaling,
+        )
 
     @classmethod
     def of(cls, model: Any) -> Self | None:
@@ -53,7 +71,7 @@ class NativeModel:
         """With a graph, if gradients are on. A graph of the gradient is left to `own_way`."""
         if not torch.is_grad_enabled():
             return Pass.over(self, rows).forward()[0].contiguous()
-        trained = [weight for weight in dict.fromkeys(self.weights) if weight.requires_grad]
+        trained = [weight for weight in self.numels if weight.requires_grad]
         logits: Tensor = _Logits.apply(Pass.over(self, rows, keep=True), own_way, *trained)
         return logits
 
@@ -64,8 +82,9 @@ class Cache:
     def __init__(self, model: NativeModel, slots: int, length: int, parts: int = 1) -> None:
         layers, *_, key_heads, head_size, _ = model.sizes
         self.capacity = _whole_vectors(length)
-        self.store = torch.empty(parts, slots, layers * 2 * key_heads * head_size * self.capacity)
-        self.angles = model.decoder.rotary_emb(self.store, torch.arange(self.capacity)[None])
+        self.store = _floats(parts, slots, layers * 2 * key_heads * head_size * self.capacity)
+        angles = model.decoder.rotary_emb(self.store, torch.arange(self.capacity)[None])
+        self.angles = [each.view(self.capacity, head_size).contiguous() for each in angles]
 
 
 class Pass:
@@ -100,14 +119,17 @@ class Pass:
         table[:, 0], table[:, 1], table[:, 2] = counts.cumsum() - counts, counts, past
         table[:, 3] = np.arange(first_slot, first_slot + len(counts))
         table[:, 4], table[:, 5] = skipped, wanted.cumsum() - wanted
-        self.count, self.rows = len(counts), int(wanted.sum())
+        self.rows = int(wanted.sum())
+        workers = min(torch.get_num_threads(), MOST_WORKERS, len(ids) // TOKENS_PER_WORKER) or 1
+        firsts = table[:, 0].searchsorted(np.arange(workers) * len(ids) // workers).tolist()
+        self._shares = list(enumerate(pairwise(sorted({*firsts, len(counts)}))))
         values = [weight.data for weight in model.weights]
         if direction is not None:
             changes = (_like(w, direction.get(w)) for w in model.weights)
             values = list(chain.from_iterable(zip(values, changes, strict=True)))
         ids, listed = np.ascontiguousarray(ids, np.int64), _addresses(values)
         self._arguments = _Arguments(
-            (*model.sizes, len(ids), self.count, slots, cache.capacity, self.parts, keep),
+            (*model.sizes, len(ids), slots, cache.capacity, self.parts, keep, workers),
             model.constants,
             (
                 *(ids.ctypes.data, table.ctypes.data, *_addresses(cache.angles)),
@@ -115,9 +137,9 @@ class Pass:
             ),
         )
         model.code.floats_needed.restype = ctypes.c_int64
-        memory = torch.empty(model.code.floats_needed(ctypes.byref(self._arguments)))
+        memory = _floats(model.code.floats_needed(ctypes.byref(self._arguments)))
         self._arguments.memory = memory.data_ptr()
-        self._pointed_at = ids, table, listed, values, cache, memory
+        self._pointed_at = [ids, table, listed, values, cache, memory]
 
     @classmethod
     def over(
@@ -135,37 +157,63 @@ class Pass:
 
     def forward(self) -> list[Tensor]:
         """The logits' parts."""
-        parts = torch.empty(self.parts, self.rows, _whole_vectors(self.vocabulary)).unbind()
-        self.model.code.forward(ctypes.byref(self._arguments), _addresses(parts))
+        parts = _floats(self.parts, self.rows, _whole_vectors(self.vocabulary)).unbind()
+        self._side_by_side(lambda *share: self._call("forward", share, _addresses(parts)))
         return [part[:, : self.vocabulary] for part in parts]
 
     def backward(self, in_logits: Sequence[Tensor]) -> dict[Tensor, Tensor]:
         """The last part of each weight's gradient, from the parts of that in the logits."""
-        sums = {w: [torch.zeros_like(w) for _ in in_logits] for w in self.model.weights}
-        self._backward(in_logits, sums)(0, self.count)
-        return {weight: parts[-1] for weight, parts in sums.items()}
+        sums, add_gradient = self._gradients(in_logits)
+        self._side_by_side(add_gradient)
+        return self._by_weight(sums[:, -1])
 
     def squared_gradients(self, in_logits: Tensor) -> dict[Tensor, Tensor]:
         """Each sequence's, summed."""
-        sizes = {weight: weight.numel() for weight in self.model.weights}
-        one, total = torch.zeros(2, sum(sizes.values()))
-        pieces = zip(sizes, one.split(list(sizes.values())), strict=True)
-        backward = self._backward([in_logits], {weight: [piece] for weight, piece in pieces})
-        for number in range(self.count):
-            backward(number, number + 1)
-            total.addcmul_(one, one)
-            one.zero_()
-        pieces = zip(sizes, total.split(list(sizes.values())), strict=True)
-        return {weight: piece.view_as(weight) for weight, piece in pieces}
+        sums, add_gradient = self._gradients([in_logits])
+        ones = sums[:, 0].numpy()  # In a helper, torch would start threads of its own.
+        totals = np.zeros_like(ones)
 
-    def _backward(
-        self, in_logits: Sequence[Tensor], sums: Mapping[Tensor, list[Tensor]]
-    ) -> Callable[[int, int], None]:
+        def add_squares(worker: int, first: int, stop: int) -> None:
+            for number in range(first, stop):
+                add_gradient(worker, number, number + 1)
+                totals[worker] += np.square(ones[worker], out=ones[worker])
+                ones[worker] = 0
+
+        self._side_by_side(add_squares)
+        return self._by_weight(torch.from_numpy(totals))
+
+    def _gradients(self, in_logits: Sequence[Tensor]) -> tuple[Tensor, Work]:
+        """Zeros, [workers, parts, all weights], and the work that adds to them."""
         assert [g.shape for g in in_logits] == [(self.rows, self.vocabulary)] * self.parts
         given = [part.float().contiguous() for part in in_logits]
-        targets = _addresses(chain.from_iterable(sums[weight] for weight in self.model.weights))
-        call, arguments = self.model.code.backward, ctypes.byref(self._arguments)
-        return lambda *span: call(arguments, _addresses(given), targets, *map(ctypes.c_int64, span))
+        *starts, total = accumulate(self.model.numels.values(), initial=0)
+        sums = _floats(len(self._shares), self.parts, total).zero_()
+        start_of = dict(zip(self.model.numels, starts, strict=True))
+        places = np.array([start_of[weight] for weight in self.model.weights])[:, None]
+        rows = np.arange(sums.numel(), step=total).reshape(len(sums), 1, self.parts)
+        targets = sums.data_ptr() + sums.element_size() * (rows + places)
+
+        def add_gradient(*share: int) -> None:
+            self._call("backward", share, _addresses(given), targets[share[0]].ctypes)
+
+        self._pointed_at.append(sums)
+        return sums, add_gradient
+
+    def _by_weight(self, by_worker: Tensor) -> dict[Tensor, Tensor]:
+        total, numels = reduce(torch.add, by_worker), self.model.numels
+        pieces = zip(numels, total.split(list(numels.values())), strict=True)
+        return {weight: piece.view_as(weight).clone() for weight, piece in pieces}
+
+    def _side_by_side(self, work: Work) -> None:
+        own, *others = ((worker, *span) for worker, span in self._shares)
+        helped = [_HELPERS.submit(work, *share) for share in others]
+        work(*own)
+        for each in helped:
+            each.result()
+
+    def _call(self, name: str, share: Sequence[int], *arrays: object) -> None:
+        numbers = (ctypes.c_int64 * 3)(*share)
+        getattr(self.model.code, name)(ctypes.byref(self._arguments), numbers, *arrays)
 
 
 def _like(weight: Tensor, change: Tensor | None) -> Tensor:
