@@ -1,18 +1,23 @@
-"""Writes that leave either the old file or the whole new one, and spare the user's files."""
+"""clbench's own files. A write leaves the old file or the whole new one, and spares the user's."""
 
 import json
+import lzma
 import os
 import re
 import uuid
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any, TypeVar
 
 from clbench.core.errors import InputError
+
+T = TypeVar("T")
 
 PARTIAL_SUFFIX = ".partial"
 
 _RECOGNISED_WITHIN_BYTES = 1 << 24
+_MOST_UNPACKED_BYTES = 500 << 20
 
 Recogniser = Callable[[bytes], object]
 """Says from the start of a file whether it is one that clbench writes."""
@@ -58,3 +63,29 @@ def write_text(path: Path, text: str) -> None:
 
 def write_json(path: Path, value: object) -> None:
     write_text(path, json.dumps(value, indent=1, allow_nan=False) + "\n")
+
+
+def read_versioned(file: Path, newest: int, parse: Callable[[Any], T], mend: str = "") -> T:
+    """A JSON file with a `format`. `mend` ends the message if it is damaged."""
+    try:
+        stored = json.loads(file.read_text(encoding="utf-8"))
+        if stored["format"] <= newest:
+            return parse(stored)
+    except OSError as error:
+        raise InputError(f"cannot read {file}: {error.strerror}") from None
+    except (ValueError, LookupError, TypeError, AttributeError):
+        raise InputError(f"{file} is damaged or is not clbench's{mend}") from None
+    raise InputError(f"{file} was written by a newer clbench; upgrade to go on with it")
+
+
+def pack_json(value: object) -> bytes:
+    return lzma.compress(json.dumps(value, separators=(",", ":")).encode())
+
+
+def unpack_json(file: Path) -> Any:
+    """Raises ValueError if it is damaged or too large."""
+    try:
+        with lzma.open(file) as packed:
+            return json.loads(packed.read(_MOST_UNPACKED_BYTES))
+    except (EOFError, lzma.LZMAError) as error:
+        raise ValueError(error) from None

@@ -2,7 +2,6 @@
 
 import base64
 import json
-import lzma
 from collections.abc import Iterable, Sequence
 from functools import cache
 from pathlib import Path
@@ -12,7 +11,7 @@ import pydantic
 from typing_extensions import TypedDict
 
 from clbench.core.errors import InputError
-from clbench.core.files import replacing, write_json
+from clbench.core.files import pack_json, replacing, unpack_json, write_json
 from clbench.core.metrics import Metrics
 from clbench.core.values import plural, value_text
 
@@ -32,7 +31,6 @@ RELEASED = "released"
 """The fingerprint of a built-in plugin that has not been edited."""
 
 _LARGE_PARTS = ("items", "weights")
-_MOST_PROBE_BYTES = 500 << 20
 
 
 class Provenance(TypedDict):
@@ -297,7 +295,7 @@ def compact_files(record: Record, name: str) -> dict[str, bytes]:
     shown: dict[str, Any] = dict(record)
     if probes:
         large = {n: {part: probe[part] for part in _LARGE_PARTS} for n, probe in probes.items()}
-        files[PROBE_ITEMS_FILE] = lzma.compress(json.dumps(large, separators=(",", ":")).encode())
+        files[PROBE_ITEMS_FILE] = pack_json(large)
         shown["probes"] = {
             n: {part: value for part, value in probe.items() if part not in _LARGE_PARTS}
             for n, probe in probes.items()
@@ -308,10 +306,9 @@ def compact_files(record: Record, name: str) -> dict[str, bytes]:
 
 def _add_probe_items(record: dict[str, Any], file: Path) -> None:
     try:
-        with lzma.open(file) as packed:
-            for name, parts in json.loads(packed.read(_MOST_PROBE_BYTES)).items():
-                record["probes"][name] |= parts
-    except (OSError, EOFError, lzma.LZMAError, ValueError, LookupError, TypeError, AttributeError):
+        for name, parts in unpack_json(file).items():
+            record["probes"][name] |= parts
+    except (OSError, ValueError, LookupError, TypeError, AttributeError):
         raise InputError(f"{file} is damaged, too large, or not this record's") from None
 
 

@@ -3,14 +3,12 @@
 The archives beside it hold the weights and the plugins' state; see training/carrying.py.
 """
 
-import json
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
 import pydantic
 
-from clbench.core.errors import InputError
-from clbench.core.files import write_json
+from clbench.core.files import read_versioned, write_json
 
 FORMAT = 1
 STATE = "state"
@@ -43,16 +41,9 @@ class SavedState:
 
     @classmethod
     def read(cls, folder: Path) -> "SavedState":
-        file = folder / STATE_FILE
-        try:
-            stored = json.loads(file.read_text(encoding="utf-8"))
-            if stored["format"] <= FORMAT:
-                return pydantic.TypeAdapter(cls).validate_python(stored)
-        except OSError as error:
-            raise InputError(f"cannot read {file}: {error.strerror}") from None
-        except (ValueError, LookupError, TypeError):
-            raise InputError(f"{file} is damaged or is not clbench's") from None
-        raise InputError(f"{file} was written by a newer clbench; upgrade to go on from it")
+        return read_versioned(
+            folder / STATE_FILE, FORMAT, pydantic.TypeAdapter(cls).validate_python
+        )
 
     def write(self, folder: Path) -> None:
         write_json(folder / STATE_FILE, {"format": FORMAT, **asdict(self)})

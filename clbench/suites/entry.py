@@ -6,7 +6,6 @@ WORKLOAD/seedN.json.xz     the record of each test run
 """
 
 import json
-import lzma
 import os
 import re
 import shutil
@@ -22,7 +21,7 @@ from typing_extensions import TypedDict
 
 from clbench.core import record as records
 from clbench.core.errors import InputError
-from clbench.core.files import write_json
+from clbench.core.files import pack_json, unpack_json, write_json
 from clbench.core.hashing import digest
 from clbench.core.privacy import public_record
 from clbench.core.record import DIVERGED_FILE, Divergence, Record
@@ -38,7 +37,6 @@ TRIALS_FILE = "trials.json.xz"
 JOINT = "joint"
 REFERENCES = (VANILLA, JOINT)
 
-_MOST_BYTES = 200 << 20
 _BULK = ("evidence", "tuning")
 """What plugins logged may quote examples, and the trials have their own file."""
 
@@ -183,9 +181,9 @@ def write_entry(folder: Path, suite: Suite, method: Method, results: Mapping[str
     shutil.rmtree(staged, ignore_errors=True)
     for workload, own in results.items():
         (staged / workload).mkdir(parents=True)
-        _pack(staged / workload / TRIALS_FILE, list(map(_shipped, own.trials)))
+        (staged / workload / TRIALS_FILE).write_bytes(pack_json(list(map(_shipped, own.trials))))
         for run in own.runs:
-            _pack(staged / workload / f"seed{run.seed}.json.xz", _shipped(run))
+            (staged / workload / f"seed{run.seed}.json.xz").write_bytes(pack_json(_shipped(run)))
     entry = _with_runs(staged, suite, method)
     stated = Stated(
         format=FORMAT,
@@ -242,17 +240,12 @@ def _shipped(run: Run) -> dict[str, Any]:
     return record if run.diverged else record | {"evidence": []}
 
 
-def _pack(file: Path, value: object) -> None:
-    file.write_bytes(lzma.compress(json.dumps(value, separators=(",", ":")).encode()))
-
-
 def _load(file: Path) -> Any:
     try:
-        with lzma.open(file) if file.suffix == ".xz" else file.open("rb") as opened:
-            return json.loads(opened.read(_MOST_BYTES))
+        return unpack_json(file) if file.suffix == ".xz" else json.loads(file.read_bytes())
     except OSError as error:
         raise InputError(f"cannot read {file}: {error.strerror}") from None
-    except (EOFError, lzma.LZMAError, ValueError, RecursionError) as error:
+    except (ValueError, RecursionError) as error:
         raise InputError(f"{file} is damaged, or too large: {error}") from None
 
 

@@ -4,7 +4,6 @@ A run is its *command*, which is what was asked for, and its *content*, which is
 stood for at the time. A folder is found by the command, and reused only if the content agrees too.
 """
 
-import json
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, fields, replace
@@ -14,7 +13,7 @@ from typing import Annotated, Any, Self, get_args
 
 import pydantic
 
-from clbench.core.errors import InputError
+from clbench.core.files import read_versioned
 from clbench.core.hashing import digest
 from clbench.core.migration import current_start
 from clbench.core.options import short_names
@@ -87,18 +86,12 @@ class StoredRun:
 
     @classmethod
     def read(cls, folder: Path) -> "StoredRun":
-        file = folder / STARTED_FILE
-        try:
-            stored = json.loads(file.read_text(encoding="utf-8"))
-            if stored["format"] <= FORMAT:
-                run = _STORED_RUN.validate_python(current_start(stored, folder))
-                if run.command:
-                    return run
-        except OSError as error:
-            raise InputError(f"cannot read {file}: {error.strerror}") from None
-        except (ValueError, LookupError, TypeError, AttributeError):
-            raise InputError(f"{file} is damaged or is not clbench's; give another --out") from None
-        raise InputError(f"{file} was written by a newer clbench; upgrade to continue it")
+        def parse(stored: Any) -> StoredRun:
+            run = _STORED_RUN.validate_python(current_start(stored, folder))
+            run.command  # noqa: B018  It fails if the config is malformed.
+            return run
+
+        return read_versioned(folder / STARTED_FILE, FORMAT, parse, "; give another --out")
 
     @cached_property
     def command(self) -> dict[str, Any]:
