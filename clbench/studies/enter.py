@@ -15,7 +15,7 @@ import psutil
 import torch
 
 from clbench.core.errors import InputError, RunError
-from clbench.core.options import validate
+from clbench.core.options import spec_list, validate
 from clbench.core.privacy import public
 from clbench.core.progress import Progress
 from clbench.core.record import DIVERGED_FILE, RESULT_FILE
@@ -25,7 +25,7 @@ from clbench.grading import GRADER_VERSION
 from clbench.plugin_checks.checks import findings
 from clbench.reporting.analysis.methods import VANILLA
 from clbench.reporting.analysis.runs import load_run
-from clbench.studies.entrant import Entrant
+from clbench.studies.entrant import Entrant, portable
 from clbench.studies.entry_cost import WorkloadCost, workload_costs
 from clbench.studies.expand import ExpandedStudy, Search
 from clbench.studies.job import Variant, forget_benchmarks, plan_job
@@ -55,6 +55,7 @@ def enter(
     lora_rank: int | None = None,
     config: str | Path | None = None,
     diagnose: bool = False,
+    probe: object = (),
     jobs: int | None = None,
     slurm: bool = False,
     dry_run: bool = False,
@@ -68,7 +69,7 @@ def enter(
     entering = Entering(suite, plugin, out, lora_rank=lora_rank, config=config)
     if dry_run:
         return {"workloads": [vars(cost) for cost in entering.costs()]}
-    standings, row = entering.run(jobs, slurm=slurm, diagnose=diagnose)
+    standings, row = entering.run(jobs, slurm=slurm, diagnose=diagnose, probe=probe)
     entering.check_ranked(row)
     return standing_line(row, standings) | {"folder": str(entering.folder)}
 
@@ -110,11 +111,16 @@ class Entering:
         *,
         slurm: bool,
         diagnose: bool,
+        probe: object,
         showing: Callable[[], AbstractContextManager[Progress]] = lambda: nullcontext(Progress()),
     ) -> tuple[Standings, Row]:
         check_jobs(jobs)
         own, *lacking = self.entrants
-        expanded = self._expanded(slurm=slurm, diagnose=diagnose)
+        measures = {
+            "diagnose": diagnose,
+            "probe": [portable("probe", s) for s in spec_list("probe", probe)],
+        }
+        expanded = self._expanded({name: m for name, m in measures.items() if m}, slurm=slurm)
         total = len(expanded.searches) * self.suite.runs
         log.info("%s enters %s: %s", own.name, self.suite.title, plural(total, "run"))
         if lacking:
@@ -151,7 +157,7 @@ class Entering:
         found = map(entries.find_entries, (self.suite.entries_folder, self.folder.parent))
         return [entries.read_entry(f) for folders in found for f in folders if f != self.folder]
 
-    def _expanded(self, *, slurm: bool, diagnose: bool) -> ExpandedStudy:
+    def _expanded(self, measures: dict[str, Any], *, slurm: bool) -> ExpandedStudy:
         suite, variants = self.local, list[Variant]()
         forget_benchmarks()
         with chdir(self.home):
@@ -159,8 +165,7 @@ class Entering:
                 variants += [entrant.variant(suite, workload) for workload in suite.workloads]
             for reference in filter(None, self.references):
                 _check_current(reference, variants)
-        if diagnose:
-            variants = [replace(v, settings=v.settings | {"diagnose": True}) for v in variants]
+        variants = [replace(v, settings=v.settings | measures) for v in variants]
         rules = suite.tuning
         tuning = SuiteTuning(trials=rules.trials, seeds=rules.seeds, limit_test=rules.limit_test)
         out = self.out / "runs" / self.folder.name

@@ -16,6 +16,7 @@ from clbench.extension.plugin import Plugin
 from clbench.plugin_checks.origin import Origin
 from clbench.reporting.analysis.methods import VANILLA
 from clbench.runs.planning.plan import Plan
+from clbench.runs.planning.plan_probes import probe_class
 from clbench.studies.axes import SETTINGS
 from clbench.studies.equal_memory import declared_memory, with_memory
 from clbench.studies.job import Variant, plan_job
@@ -38,7 +39,7 @@ class Entrant:
         """`given` is a spec or a class, or a list of those to combine."""
         listed = list(given) if isinstance(given, list | tuple) else [given]
         settings = _settings(listed, lora_rank)
-        specs = list(map(_spec, [VANILLA] if JOINT in settings else listed))
+        specs = [portable("plugin", spec) for spec in ([VANILLA] if JOINT in settings else listed)]
         plugins = [Plugin(registry.build("plugin", spec)) for spec in specs]
         check_combination(plugins)
         tuned, sized, shown = dict[str, Option](), [], []
@@ -99,18 +100,18 @@ def _settings(specs: Sequence[object], lora_rank: int | None) -> dict[str, Any]:
     return {JOINT: True} if JOINT in specs else {}
 
 
-def _spec(given: object) -> dict[str, Any]:
+def portable(kind: registry.Kind, given: object) -> dict[str, Any]:
     """The runs are made in other processes, and in the folder of the suite's file."""
     if isinstance(given, type) and (origin := Origin.of(given)):
-        name = registry.name_of("plugin", given)
-        given = name if name in registry.installed("plugin") else f"{origin.path}:{name}"
+        name = registry.name_of(kind, given)
+        given = name if name in registry.installed(kind) else f"{origin.path}:{name}"
     if not isinstance(given, str | Mapping):
         raise InputError(
-            "other processes make the runs, so give the plugin by its installed name or as "
+            f"other processes make the runs, so give the {kind} by its installed name or as "
             f'"file.py:Class", not as {given!r}'
         )
-    name, options = registry.split_spec("plugin", given)
-    declared = options_of(registry.find("plugin", name))
+    name, options = registry.split_spec(kind, given)
+    declared = options_of(probe_class(name) if kind == "probe" else registry.find(kind, name))
     for key, value in options.items():
         is_text = isinstance(value, str | Path) and not is_secret(key, value)
         if is_text and key in declared and not declared[key].choices and _is_path(str(value)):

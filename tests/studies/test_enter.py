@@ -121,9 +121,10 @@ def test_an_entry_is_made_resumed_verified_and_repeated(suite, mine, started, cl
 @pytest.mark.slow
 def test_diagnoses_are_kept_and_stale_references_refused(suite, started):
     suite.write_text(SUITE.replace("[0, 1]", "[0]").replace("trials = 2", "trials = 1"))
-    row = clbench.enter(suite, "joint", "out", diagnose=True)
+    row = clbench.enter(suite, "joint", "out", diagnose=True, probe="kl")
     results = read_entry(Path(row["folder"])).results["custom"]
-    assert (bool(results.runs[0].probes), bool(results.trials[0].probes)) == (True, False)
+    assert {probe.spec["name"] for probe in results.runs[0].probes.values()} >= {"kl", "drift"}
+    assert not results.trials[0].probes
     data = suite.with_name("sums.csv")
     data.write_text(data.read_text().replace("+", "plus"))
     with pytest.raises(clbench.InputError, match="another data_fingerprint on custom"):

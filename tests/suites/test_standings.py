@@ -156,3 +156,12 @@ def test_the_interval_covers_the_true_score(monkeypatch, seed_spread, item_sprea
         low, high = score.mean_share(shares).interval or (-np.inf, np.inf)
         covered += low <= 0.5 <= high
     assert 0.92 <= covered / repeats < 1
+
+
+def test_two_entries_are_compared_on_each_workload(references, make_entry, cli):
+    make_entry("replay", 0.5, 0.4)
+    mine = make_entry("mine", 0.8, 0.4, under="out")
+    arguments = "mine", "replay", "--suite", "toy.toml", "--runs", mine, "--format", "json"
+    lines = json.loads(cli("compare", *arguments).out)
+    found = [(line["bench"], round(line["difference"], 6), line["verdict"]) for line in lines]
+    assert found == [("sums", 0.3, "better"), ("words", 0, "cannot tell")]

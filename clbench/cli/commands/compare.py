@@ -19,6 +19,11 @@ from clbench.core.errors import InputError
     help="Take A and B as names of methods among these runs. Repeatable.",
 )
 @click.option(
+    "--suite",
+    metavar="SUITE",
+    help="Take A and B as entries to this suite, or under --runs, and compare on each workload.",
+)
+@click.option(
     "--metric",
     "metrics",
     multiple=True,
@@ -31,6 +36,7 @@ from clbench.core.errors import InputError
 def command(
     sides: tuple[str, ...],
     folders: tuple[Path, ...],
+    suite: str | None,
     metrics: tuple[str, ...],
     form: str,
     digits: int,
@@ -44,16 +50,25 @@ def command(
       clbench compare runs/ivewc runs/ewc     two folders of runs
       clbench compare ivewc ewc --runs runs   two methods in one folder
       clbench compare runs                    every method against the best vanilla
+      clbench compare ivewc ewc --suite core  two entries, on each workload
     """
     from clbench.reporting.analysis import comparison
     from clbench.reporting.analysis.groups import group_runs
     from clbench.reporting.analysis.selection import renamed
     from clbench.reporting.render.comparisons import comparison_line, comparison_tables
 
-    if not folders and (absent := [side for side in sides if not Path(side).exists()]):
+    if not (folders or suite) and (absent := [side for side in sides if not Path(side).exists()]):
         raise InputError(f"{absent[0]} does not exist; to name methods instead, add --runs PATH")
     choices: list[str] = []
-    if len(sides) > 1 and not folders:
+    if suite:
+        from clbench.suites.standings import load_standings
+        from clbench.suites.suite import load_suite
+
+        reporting.refuse_with_suite(selection.flags)
+        standings = load_standings(load_suite(suite), folders)
+        groups = list(map(standings.group, standings.gaps))
+        chosen, baselines = (comparison.named_rows(groups, n) for n in (sides[:-1], sides[-1:]))
+    elif len(sides) > 1 and not folders:
         ours = selection.runs(sides[:-1])
         both = renamed([*ours, *selection.runs(sides[-1:])], selection.renames)
         chosen, baselines = comparison.two_sides(both[: len(ours)], both[len(ours) :])

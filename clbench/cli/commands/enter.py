@@ -34,6 +34,7 @@ SUSTAINED_TFLOPS = 40
     "--config", metavar="FILE", help="TOML with this machine's [slurm], devices and folders."
 )
 @click.option("--diagnose", is_flag=True, help="Diagnose the test runs. The entry gets larger.")
+@click.option("--probe", multiple=True, metavar=SPEC, help="Measure this in the test runs too.")
 @click.option(
     "--jobs",
     type=click.IntRange(1),
@@ -42,7 +43,14 @@ SUSTAINED_TFLOPS = 40
 )
 @click.option("--slurm", is_flag=True, help="Submit the runs as job arrays, and wait for them.")
 @click.option("--dry-run", is_flag=True, help="List the runs and their cost, and stop.")
-def command(jobs: int | None, slurm: bool, diagnose: bool, dry_run: bool, **what: Any) -> None:
+def command(
+    jobs: int | None,
+    slurm: bool,
+    diagnose: bool,
+    probe: tuple[str, ...],
+    dry_run: bool,
+    **what: Any,
+) -> None:
     """Enter a method in a suite: check, tune, run the seeds, and score. Repeat it to resume.
 
     SUITE is core, paper, or a suite's file.
@@ -59,7 +67,9 @@ def command(jobs: int | None, slurm: bool, diagnose: bool, dry_run: bool, **what
     if dry_run:
         _print_costs(entering)
         return
-    standings, row = entering.run(jobs, slurm=slurm, diagnose=diagnose, showing=showing_progress)
+    standings, row = entering.run(
+        jobs, slurm=slurm, diagnose=diagnose, probe=probe, showing=showing_progress
+    )
     print_standings(standings)
     entering.check_ranked(row)
     reporting.print_text(printable(f"\n{_verdict(standings, row)}\n{_next_steps(entering)}\n"))
