@@ -1,4 +1,4 @@
-"""examples/carry_over.py against SciPy and against orders that the test chooses."""
+"""analysis/carry_over.py against SciPy and against orders that the test chooses."""
 
 import runpy
 import shutil
@@ -11,7 +11,7 @@ from scipy.stats import kendalltau
 
 @pytest.fixture
 def script(repository):
-    return SimpleNamespace(**runpy.run_path(repository / "examples/carry_over.py"))
+    return SimpleNamespace(**runpy.run_path(repository / "analysis/carry_over.py"))
 
 
 def test_tau_is_scipys_with_ties_too(script):

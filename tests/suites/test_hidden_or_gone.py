@@ -1,4 +1,4 @@
-"""examples/hidden_or_gone.py against the shipped records' own accuracies."""
+"""analysis/hidden_or_gone.py against the shipped records' own accuracies."""
 
 import runpy
 
@@ -10,7 +10,7 @@ from clbench.suites.suite import load_suite
 
 
 def test_its_figures_are_means_over_the_earlier_levels(repository):
-    script = runpy.run_path(repository / "examples/hidden_or_gone.py")
+    script = runpy.run_path(repository / "analysis/hidden_or_gone.py")
     runs = read_entry(load_suite("core").entries_folder / "vanilla").results["chains"].runs
     matrices = np.array([run.record["accuracy"] for run in runs])
     last, own_turn = matrices[:, -1, :-1], matrices.diagonal(axis1=1, axis2=2)[:, :-1]

@@ -1,6 +1,6 @@
 """Whether two suites put methods in the same order, on the workloads whose names they share.
 
-python examples/carry_over.py core leaderboards/carry-over/suite.toml
+python analysis/carry_over.py core leaderboards/carry-over/suite.toml
 
 Methods are ordered by mean ACC. The intervals are the middle 95% of resamples of each suite's
 seeds and items. Two halves of one suite's seeds show how much agreement noise allows.

@@ -1,6 +1,6 @@
 """How much of what was forgotten a few updates bring back, in entries with the probe recovery.
 
-python examples/hidden_or_gone.py [ENTRIES...]
+python analysis/hidden_or_gone.py [ENTRIES...]
 
 Each figure is a mean over seeds and over all levels but the last, with its 95% interval.
 The share is given where both the loss and the gain are clearly above 0.
