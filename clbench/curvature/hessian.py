@@ -1,14 +1,14 @@
 """Hessian-vector products, and each example's gradient along a direction."""
 
 import warnings
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor
 from torch.autograd import forward_ad
-from torch.autograd.graph import GradientEdge, get_gradient_edge
+from torch.autograd.graph import get_gradient_edge
 
 from clbench.curvature.fallback import unless_it_fails
 from clbench.curvature.fisher import example_loss
@@ -36,86 +36,15 @@ DIFFERENCE_STEP = 5e-5
 LONGEST_STEP = 2e-3
 
 
-class Hessian:
-    """Of the rows' loss, at weights that must not change while it is in use.
-
-    With `repeats`, products in the same parameters share the graph of the gradient.
-    """
-
-    def __init__(
-        self,
-        batcher: MicroBatcher,
-        rows: Sequence[TokenRow],
-        average: Average,
-        repeats: bool = False,
-    ) -> None:
-        self.batcher, self.rows, self.average = batcher, rows, average
-        self._keeps = repeats and len(batcher.split(rows)) == 1
-        self._kept: dict[str, GradientEdge] = {}
-
-    def times(self, vector: Mapping[str, Tensor]) -> Vector:
-        """H v, in the parameters that `vector` names."""
-        network, exact = self.batcher.network, None
-        live = {name: v for name, v in vector.items() if network.trainable[name].requires_grad}
-        if native := network.native():
-            exact = unless_it_fails(lambda: self._total(partial(self._native, native, live)))
-        elif _graph_fits(self.batcher, self.rows):
-            exact = unless_it_fails(lambda: self._total(partial(self._double_backward, live)))
-        if exact is None:
-            self._kept = {}
-            return finite_difference_product(self.batcher, self.rows, vector, self.average)
-        return {n: exact[n] if n in exact else torch.zeros_like(vector[n]) for n in vector}
-
-    def _total(self, of_part: Callable[[list[TokenRow], Tensor], Vector]) -> Vector:
-        network, total = self.batcher.network, Vector()
-        weights = row_weights(self.rows, self.average)
-        for part in self.batcher.split(self.rows):
-            rows = [self.rows[i] for i in part.indices]
-            product = of_part(rows, network.label_weights(rows, [weights[i] for i in part.indices]))
-            for name in list(product):
-                total[name] = (
-                    total[name] + product.pop(name) if name in total else product.pop(name)
-                )
-        return total
-
-    @torch.no_grad()
-    def _native(
-        self, native: NativeModel, vector: Vector, rows: list[TokenRow], weights: Tensor
-    ) -> Vector:
-        network = self.batcher.network
-        network.count(rows)
-        batch = Pass.over(native, rows, _by_weight(network, vector), keep=True)
-        logits, change = batch.forward()
-        labels, p = network.labels(rows), logits.softmax(-1)
-        change -= change.gather(-1, labels[:, None])  # As in `loss_slopes`.
-        change -= (p * change).sum(-1, keepdim=True)
-        first = chunked_loss.gradient_in_logits(logits, labels, weights)
-        product = batch.backward([first, change * p * weights[:, None]])
-        return {name: product[network.trainable[name]] for name in vector}
-
-    @torch.enable_grad()
-    def _double_backward(self, vector: Vector, rows: list[TokenRow], weights: Tensor) -> Vector:
-        network, firsts = self.batcher.network, self._kept
-        inputs = [network.trainable[name] for name in vector]
-        if firsts:
-            network.count(rows)
-        else:
-            with network.smooth():
-                loss = network(rows, weights)
-            values = torch.autograd.grad(loss, inputs, create_graph=True, allow_unused=True)
-            # The gradient's graph is enough, so its memory can serve the product.
-            named = zip(vector, values, strict=True)
-            firsts = {name: get_gradient_edge(g) for name, g in named if g is not None}
-            self._kept = firsts if self._keeps else {}
-            del values, named
-        seconds: Any = torch.autograd.grad(
-            list(firsts.values()),
-            inputs,
-            [vector[name] for name in firsts],
-            retain_graph=self._keeps,
-            allow_unused=True,
-        )
-        return {n: second for n, second in zip(vector, seconds, strict=True) if second is not None}
+def hessian_vector_product(
+    batcher: MicroBatcher, rows: Sequence[TokenRow], vector: Mapping[str, Tensor], average: Average
+) -> Vector:
+    """H v, where H is the loss's Hessian in the parameters that `vector` names."""
+    if batcher.network.native() or _graph_fits(batcher, rows):
+        exact = unless_it_fails(lambda: _exact_product(batcher, rows, vector, average))
+        if exact is not None:
+            return exact
+    return finite_difference_product(batcher, rows, vector, average)
 
 
 def finite_difference_product(
@@ -162,6 +91,54 @@ def directional_derivatives(
     starts = range(0, len(rows), network.ranks.count)
     groups = (rows[start : start + network.ranks.count] for start in starts)
     return [score for group in groups for score in _one_per_rank(batcher, group, whole)]
+
+
+def _exact_product(
+    batcher: MicroBatcher, rows: Sequence[TokenRow], vector: Mapping[str, Tensor], average: Average
+) -> Vector:
+    network, weights, total = batcher.network, row_weights(rows, average), Vector()
+    live = {name: v for name, v in vector.items() if network.trainable[name].requires_grad}
+    native = network.native()
+    of_part = partial(_native_product, native) if native else _double_backward
+    for part in batcher.split(rows):
+        chosen = [rows[i] for i in part.indices]
+        each = network.label_weights(chosen, [weights[i] for i in part.indices])
+        product = of_part(network, live, chosen, each)
+        for name in list(product):
+            total[name] = total[name] + product.pop(name) if name in total else product.pop(name)
+    return {n: total[n] if n in total else torch.zeros_like(vector[n]) for n in vector}
+
+
+@torch.no_grad()
+def _native_product(
+    native: NativeModel, network: Network, vector: Vector, rows: list[TokenRow], weights: Tensor
+) -> Vector:
+    network.count(rows)
+    batch = Pass.over(native, rows, _by_weight(network, vector), keep=True)
+    logits, change = batch.forward()
+    labels, p = network.labels(rows), logits.softmax(-1)
+    change -= change.gather(-1, labels[:, None])  # As in `loss_slopes`.
+    change -= (p * change).sum(-1, keepdim=True)
+    first = chunked_loss.gradient_in_logits(logits, labels, weights)
+    product = batch.backward([first, change * p * weights[:, None]])
+    return {name: product[network.trainable[name]] for name in vector}
+
+
+@torch.enable_grad()
+def _double_backward(
+    network: Network, vector: Vector, rows: list[TokenRow], weights: Tensor
+) -> Vector:
+    inputs = [network.trainable[name] for name in vector]
+    with network.smooth():
+        loss = network(rows, weights)
+    firsts: Any = torch.autograd.grad(loss, inputs, create_graph=True, allow_unused=True)
+    # The gradient's graph is enough, so its memory can serve the product.
+    edges = {n: get_gradient_edge(g) for n, g in zip(vector, firsts, strict=True) if g is not None}
+    del firsts
+    seconds: Any = torch.autograd.grad(
+        list(edges.values()), inputs, [vector[name] for name in edges], allow_unused=True
+    )
+    return {n: second for n, second in zip(vector, seconds, strict=True) if second is not None}
 
 
 def _graph_fits(batcher: MicroBatcher, rows: Sequence[TokenRow]) -> bool:

@@ -4,7 +4,6 @@ import math
 import random
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import lru_cache
 from typing import Any
 
 import torch
@@ -14,7 +13,7 @@ from clbench.core.errors import Diverged
 from clbench.core.hashing import derive_seed
 from clbench.core.journal import Journal
 from clbench.core.progress import Progress
-from clbench.curvature.hessian import Hessian, directional_derivatives
+from clbench.curvature.hessian import directional_derivatives, hessian_vector_product
 from clbench.curvature.lissa import POWER_STEPS, Lissa
 from clbench.model.gradients import MicroBatcher, gradient
 from clbench.model.tokenization import TokenRow
@@ -69,13 +68,9 @@ class InfluenceScorer:
             self._advance(1)
         if depth > 0:
 
-            @lru_cache(1)  # The power iteration stays with one.
-            def hessian(number: int) -> Hessian:
-                rows = self._sample(hvp_batch, number)
-                return Hessian(self.batcher, rows, "examples", repeats=number == 0)
-
             def product(h: Vector, number: int) -> Vector:
-                return hessian(number).times(h)
+                rows = self._sample(hvp_batch, number)
+                return hessian_vector_product(self.batcher, rows, h, "examples")
 
             def announce() -> None:
                 retries = state["lissa"].get("retries", 0)

@@ -15,7 +15,7 @@ from clbench.core.errors import InputError
 from clbench.core.hashing import derive_seed
 from clbench.core.rollout import Rollout
 from clbench.curvature.fisher import fisher
-from clbench.curvature.hessian import Hessian
+from clbench.curvature.hessian import hessian_vector_product
 from clbench.curvature.influence import Influence, InfluenceScorer
 from clbench.extension.workspace import Sampling, Workspace
 from clbench.model import lora, vectors
@@ -258,7 +258,7 @@ class Learner:
         on_device = {name: t.detach().to(self._network.device) for name, t in vector.items()}
         batcher = self._workspace.batcher
         with self._network.at("fp32"):
-            return Hessian(batcher, self._rows(examples), average).times(on_device)
+            return hessian_vector_product(batcher, self._rows(examples), on_device, average)
 
     def influence(
         self,

@@ -6,7 +6,7 @@ They never look at free memory, which varies between runs, and would make their 
 from dataclasses import dataclass
 
 HOST_CACHE_BYTES = 1 << 30
-# LiSSA's v and h, the gradient and the product, and autograd's partial sums.
+# LiSSA's v and h, the product, its sum over micro-batches, and autograd's partial sums.
 DOUBLE_BACKWARD_VECTORS = 4.25
 
 

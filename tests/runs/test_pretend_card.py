@@ -86,7 +86,8 @@ def agree(run, reference, read_lines):
         card, cpu = (run(*plugins, device=device, **settings) for device in ("auto", "cpu"))
         assert reference.distance(weights(card), weights(cpu)) < tolerance
         assert read_lines(card.folder / "samples.jsonl") == read_lines(cpu.folder / "samples.jsonl")
-        assert card.record["provenance"]["decoder"] == cpu.record["provenance"]["decoder"]
+        on_card, on_cpu = (each.record["provenance"]["decoder"] for each in (card, cpu))
+        assert on_card == ("packed" if on_cpu == "native" else on_cpu)
         assert card.record["warnings"] == cpu.record["warnings"]
         return card.record, cpu.record
 

@@ -180,7 +180,8 @@ class MemoryModel:
             return peak
         graphs = (graph_bytes(self.config, n, n) for level in self.lengths.train for n in level)
         if graph := max((size for size in graphs if size <= budget.for_double_backward), default=0):
-            peak = max(peak, held + (DOUBLE_BACKWARD_VECTORS - 3) * self.vector + graph)
+            # `held` has three of these vectors, and a single row needs no sum.
+            peak = max(peak, held + (DOUBLE_BACKWARD_VECTORS - 4) * self.vector + graph)
         others = held - (2 - plugins.offloaded) * self.vector
         if budget.ranks > 1:  # Scoring gathers the direction, and keeps no gradient.
             passing = self._gradient(given) - self.vector
