@@ -27,12 +27,18 @@ def shard(root: nn.Module, blocks: Sequence[nn.Module], ranks: Ranks) -> None:
 def gathered(root: nn.Module) -> Iterator[None]:
     """Give each rank the whole model, so that ranks can decode at their own pace."""
     units: list[Any] = [module for module in root.modules() if hasattr(module, "reshard")]
+    order = units[0]._get_fsdp_state()._comm_ctx.post_forward_order
+    earlier = len(order)
     for unit in units:
         unit.set_reshard_after_forward(False, recurse=False)
         unit.unshard()
     try:
         yield
     finally:
+        # The next backward pass prefetches by this order. A rank that ran a block meanwhile would
+        # gather once more than a rank that had nothing to do, and both would wait for ever.
+        while len(order) > earlier:
+            order.pop()._post_forward_indices.pop()
         for unit in units:
             unit.reshard()
             unit.set_reshard_after_forward(True, recurse=False)
