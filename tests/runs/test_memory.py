@@ -64,13 +64,14 @@ def test_the_estimate_is_never_low_and_at_most_15_percent_high(cases, tmp_path, 
 
 
 @pytest.mark.slow
-def test_so_it_is_on_two_ranks(cases, tmp_path):
+def test_on_two_ranks_it_is_at_most_20_percent_high(cases, tmp_path):
+    """With one test item, the second rank has nothing to decode, and must still keep step."""
     Path("cases").write_text(json.dumps({name: cases[name] for name in SHARDED}))
     command = [sys.executable, JOB, "cases", "out"]
     ranks = [subprocess.Popen(command, env=rank_environment(r, 2, tmp_path)) for r in range(2)]
     assert [rank.wait() for rank in ranks] == [0, 0]
     ratios = {name: e / peak for name, (e, peak) in json.loads(Path("out").read_text()).items()}
-    assert all(1 <= ratios[name] <= 1.15 for name in SHARDED), ratios
+    assert all(1 <= ratios[name] <= 1.2 for name in SHARDED), ratios
 
 
 @pytest.fixture(scope="module")

@@ -172,5 +172,6 @@ def test_a_faulty_task_file_is_refused(run, cli, text, message):
 
 
 @pytest.mark.slow
-def test_a_rerun_keeps_the_levels_own_tasks(run, cli):
-    assert "1 rerun" in cli("verify", run, "--rerun").out
+def test_a_rerun_keeps_the_levels_own_tasks(run, cli, small_model):
+    places = ["--model", small_model, "--scorer", "mine.py:length"]
+    assert "1 rerun" in cli("verify", run, "--rerun", *places).out
