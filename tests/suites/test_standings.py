@@ -165,3 +165,10 @@ def test_two_entries_are_compared_on_each_workload(references, make_entry, cli):
     lines = json.loads(cli("compare", *arguments).out)
     found = [(line["bench"], round(line["difference"], 6), line["verdict"]) for line in lines]
     assert found == [("sums", 0.3, "better"), ("words", 0, "cannot tell")]
+
+
+def test_a_comparison_has_notes_on_its_own_entries_alone(references, make_entry, cli):
+    make_entry("replay", 0.5, 0.4)
+    make_entry("wild", [0.5, 0.5, 0.5, None], 0.4)
+    assert "wild" not in cli("compare", "replay", "vanilla", "--suite", "toy.toml").out
+    assert "wild diverged" in cli("compare", "vanilla", "--suite", "toy.toml").out

@@ -66,7 +66,9 @@ def command(
 
         reporting.refuse_with_suite(selection.flags)
         standings = load_standings(load_suite(suite), folders)
-        groups = list(map(standings.group, standings.gaps))
+        everyone = [standings.group(workload) for workload in standings.gaps]
+        named = comparison.named_rows(everyone, sides if sides[1:] else ())
+        groups = group_runs({run for _, row in named for run in (*row.runs, *row.diverged)})
         chosen, baselines = (comparison.named_rows(groups, n) for n in (sides[:-1], sides[-1:]))
     elif len(sides) > 1 and not folders:
         ours = selection.runs(sides[:-1])

@@ -1,5 +1,6 @@
 """What the records of a table's rows say about how far their figures can be trusted."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
@@ -63,15 +64,25 @@ def _recorded(rows: Sequence["MethodRow"]) -> Iterator[str]:
             notes |= dict.fromkeys(f"Data: {note}" for note in record.get("notes", ()))
             for name, probe in record.get("probes", {}).items():
                 notes |= dict.fromkeys(f"Probe {name}: {note}" for note in probe.get("notes", ()))
-            for warning in (text for text in record["warnings"] if not is_trouble(text)):
-                warned[warning][row.name] = None
+        for warning in _warnings(row):
+            warned[warning][row.name] = None
     yield from (f"{note.removesuffix('.')}." for note in notes)
     common = sorted(warned, key=lambda warning: -len(warned[warning]))
     for warning in common[:MOST_WARNINGS]:
         owner = "All rows" if len(warned[warning]) == len(rows) else _listed(list(warned[warning]))
-        yield f"{owner}: {warning.removesuffix('.')}."
+        yield f"{owner}: {warning.removeprefix(f'{owner}: ')}."
     if rest := {name: None for warning in common[MOST_WARNINGS:] for name in warned[warning]}:
         yield f"The records of {_listed(list(rest))} hold more warnings."
+
+
+def _warnings(row: "MethodRow") -> Iterator[str]:
+    """Of those that differ only in their figures, the first."""
+    kinds: dict[str, dict[str, None]] = defaultdict(dict)
+    for text in (text for run in row.runs for text in run.record["warnings"]):
+        if not is_trouble(text):
+            kinds[re.sub(r"\d[\d.,]*", "", text)][text.removesuffix(".")] = None
+    for first, *others in kinds.values():
+        yield first + (f" (and {len(others)} more with other figures)" if others else "")
 
 
 def _listed(names: Sequence[str]) -> str:
