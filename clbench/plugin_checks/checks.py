@@ -221,8 +221,11 @@ class Examination:
         return "passed", "it runs and stays finite" + (", with an effect" if self.acts else "")
 
     def two_ranks(self) -> Judgement:
-        trace = _run_on_two_ranks(self.subject, self.first, self.settings)
-        if difference := _difference(trace, self.first, TOLERANCE):
+        # Ranks run the model's own layers, and the C++ rounds otherwise.
+        settings: dict[str, Any] = self.settings | {"training_version": 1}
+        single = runs.run(self.subject, **settings)
+        trace = _run_on_two_ranks(self.subject, single, settings)
+        if difference := _difference(trace, single, TOLERANCE):
             return "failed", (
                 "On several ranks, parameters, gradients and buffers are DTensors, and each rank "
                 "has its own micro-batches. Reduce with learner.dot, norm and max, and call the "
