@@ -11,14 +11,13 @@ from collections.abc import Iterator, Sequence
 from itertools import combinations
 
 import numpy as np
-from numpy.typing import NDArray
 from tabulate import tabulate
 
+from clbench.suites.score import Array
 from clbench.suites.standings import Standings, load_standings
 from clbench.suites.suite import load_suite
 
 DRAWS = 2000
-Array = NDArray[np.float64]
 
 
 def agreement(first: Array, second: Array) -> Array:

@@ -180,5 +180,5 @@ def _side_by_side(network: Network, rows: Sequence[TokenRow]) -> Vector:
         each = torch.func.vmap(torch.func.grad(loss), in_dims=(None, 0, 0))
         gradients = each(values, ids.to(network.device), weights.to(network.device))
         squares = {n: gradients.pop(f"model.{n}").square().sum(0) for n in live}
-    network.tokens += sum(len(row.ids) for row in rows)
+    network.count(rows)
     return squares

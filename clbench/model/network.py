@@ -123,10 +123,8 @@ class Network(nn.Module):
         elif weights is None or self._smooth:
             logits = self._packed_logits(rows)
         else:
-            head, hidden = (
-                self.model.get_output_embeddings(),
-                self._packed_hidden(rows, self.device),
-            )
+            head = self.model.get_output_embeddings()
+            hidden = self._packed_hidden(rows, self.device)
             return chunked_loss.weighted_loss(head, hidden, self.labels(rows), weights)
         if weights is None:
             return logits
