@@ -15,7 +15,6 @@ from clbench.core.progress import Part, Progress
 from clbench.core.record import CHECKPOINTS
 from clbench.core.run_state import UNTRAINED
 from clbench.core.tally import Stages
-from clbench.core.version import BEFORE_NATIVE
 from clbench.evaluation.evaluator import Evaluator
 from clbench.evaluation.outside_models import OutsideModel
 from clbench.evaluation.saved_stages import SavedStages
@@ -118,7 +117,7 @@ class OutsideRun:
             devices.deterministic(self.ranks.device, strict=False),
             devices.reporting_unrepeatable(self.saved.state.warn),
         ):
-            native = self.plan.training_version != BEFORE_NATIVE
+            native = self.plan.may_be_native
             network = Network(
                 model, self.ranks, packing=settings.packing, native=native, longest=longest
             )

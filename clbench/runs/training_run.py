@@ -8,7 +8,6 @@ from clbench.core.progress import Progress
 from clbench.core.record import FINAL_MODEL
 from clbench.core.saved_state import SavedLevel, SavedState
 from clbench.core.tally import Stages
-from clbench.core.version import BEFORE_NATIVE
 from clbench.model import devices, lora
 from clbench.model.kernels import cpu_malloc
 from clbench.model.network import Network
@@ -157,7 +156,7 @@ def _load_network(opened: OpenRun, cache: Cache) -> tuple[Network, str]:
         gradient_checkpointing=settings.gradient_checkpointing,
         precision=settings.precision,
         packing=settings.packing,
-        native=plan.training_version != BEFORE_NATIVE,
+        native=plan.may_be_native,
         longest=opened.data.lengths.longest(settings),
     )
     if network.packed:

@@ -79,6 +79,10 @@ class Plan:
     def training_version(self) -> str:
         return str(self.operation.training_version or TRAINING_VERSION)
 
+    @property
+    def may_be_native(self) -> bool:
+        return self.training_version != BEFORE_NATIVE
+
     def continuing(self, version: str) -> "Plan":
         """For work that was begun in that training version, unless another is asked for."""
         if self.operation.training_version or version.partition(".")[0] != BEFORE_NATIVE:
