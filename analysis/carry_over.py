@@ -80,7 +80,13 @@ def main(suites: Sequence[str]) -> None:
         for line in lines(names, *(table_of(s, workload, methods) for s in both))
     ]
     print(tabulate(found, ["Workload", "Between", "Pairs that agree", "Tau"], "github"))
-    print(f"\nMethods: {', '.join(methods)}. For halves: the mean and range over all splits.")
+    print("\nFor halves: the mean and range over all splits. The orders are those of ACC:\n")
+    accuracies = [
+        [workload, s.suite.name, *table_of(s, workload, methods).mean((0, 1))]
+        for workload in workloads
+        for s in both
+    ]
+    print(tabulate(accuracies, ["Workload", "Suite", *methods], "github", floatfmt=".3f"))
 
 
 if __name__ == "__main__":

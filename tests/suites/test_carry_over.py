@@ -46,10 +46,11 @@ def test_it_compares_the_methods_that_both_suites_have(script, references, make_
     make_entry("b", 0.36, 0.8, under="other/entries/toy")
     make_entry("only-here", 0.9, 0.9)
     script.main(["toy.toml", "other/toy.toml"])
-    out = capsys.readouterr().out
-    rows = [[cell.strip() for cell in line.split("|")[1:-1]] for line in out.splitlines()[2:8]]
+    lines = capsys.readouterr().out.splitlines()
+    rows = [[cell.strip() for cell in line.split("|")[1:-1]] for line in lines[2:]]
     assert [cell.split()[0] for cell in rows[0][2:]] == ["67%", "0.33"]
     assert rows[1] == ["sums", "halves of toy", "100% [100%, 100%]", "1.00 [1.00, 1.00]"]
     # Of the three splits, one has b last in one half and first in the other.
     assert rows[4][2] == "78% [33%, 100%]"
-    assert "Methods: a, b, vanilla." in out
+    assert rows[-6] == ["Workload", "Suite", "a", "b", "vanilla"]
+    assert [float(row[3]) for row in rows[-4:]] == pytest.approx([0.8, 0.36, 0.45, 0.8], abs=0.005)
