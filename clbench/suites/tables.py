@@ -26,7 +26,7 @@ _SCORE = (
 )
 _MEAN_RANK = "Mean rank is by ACC, over the workloads."
 _TOKENS = "Tokens are against vanilla's, count those sampled too, and are alike on any machine."
-_TIME = "Time is against vanilla's on the same hardware."
+_TIME = "Time is against vanilla's on the same hardware. Other work on the machine distorts it."
 _NO_TIME = "Time is missing where vanilla ran on other hardware; to get it, enter vanilla there."
 _STORED = "Stored is the method's own state."
 _KEPT = {0.0: "none", 1.0: "all"}
