@@ -74,17 +74,14 @@ def main(suites: Sequence[str]) -> None:
     if len(methods) < 2 or not workloads or min(len(s.suite.seeds) for s in both) < 2:
         sys.exit("the suites need two seeds each, and a workload and two methods in common")
     names = [s.suite.name for s in both]
-    found = [
-        [workload, *line]
-        for workload in workloads
-        for line in lines(names, *(table_of(s, workload, methods) for s in both))
-    ]
+    tables = {workload: [table_of(s, workload, methods) for s in both] for workload in workloads}
+    found = [[workload, *line] for workload, pair in tables.items() for line in lines(names, *pair)]
     print(tabulate(found, ["Workload", "Between", "Pairs that agree", "Tau"], "github"))
     print("\nFor halves: the mean and range over all splits. The orders are those of ACC:\n")
     accuracies = [
-        [workload, s.suite.name, *table_of(s, workload, methods).mean((0, 1))]
-        for workload in workloads
-        for s in both
+        [workload, name, *table.mean((0, 1))]
+        for workload, pair in tables.items()
+        for name, table in zip(names, pair, strict=True)
     ]
     print(tabulate(accuracies, ["Workload", "Suite", *methods], "github", floatfmt=".3f"))
 
