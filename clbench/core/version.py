@@ -8,3 +8,8 @@ moves results; the golden runs in tests/plugins fail if they move by more than r
 
 BEFORE_NATIVE = "1"
 """It never uses model/native, and so rounds otherwise. Its runs and studies go on in it."""
+
+
+def is_before_native(stored: str) -> bool:
+    """Of a stored training version, which may be 1.1."""
+    return stored.partition(".")[0] == BEFORE_NATIVE

@@ -13,7 +13,7 @@ from clbench.core.privacy import HIDDEN
 from clbench.core.progress import Progress
 from clbench.core.record import Record
 from clbench.core.settings import TINY, Settings
-from clbench.core.version import BEFORE_NATIVE
+from clbench.core.version import BEFORE_NATIVE, is_before_native
 from clbench.extension import registry
 from clbench.extension.user_files import importing_only
 from clbench.model.devices import using_threads
@@ -40,7 +40,7 @@ def rerun(record: Record, out: Path, at_hand: AtHand | None = None) -> Record:
     at_hand = at_hand or AtHand()
     config, provenance = record["config"], record["provenance"]
     request = _settings(record, at_hand) | {"out": out, "cache": False}
-    if provenance.get("training_version", BEFORE_NATIVE).startswith(BEFORE_NATIVE):
+    if is_before_native(provenance.get("training_version", BEFORE_NATIVE)):
         request["training_version"] = 1
     request["bench"] = _spec("bench", config["bench"], config["bench_options"], at_hand.bench)
     specs = {probe["fingerprint"]: probe.get("spec") for probe in record.get("probes", {}).values()}

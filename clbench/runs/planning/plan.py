@@ -25,7 +25,7 @@ from clbench.core.settings import (
     settings_with,
 )
 from clbench.core.values import plural
-from clbench.core.version import BEFORE_NATIVE, TRAINING_VERSION
+from clbench.core.version import BEFORE_NATIVE, TRAINING_VERSION, is_before_native
 from clbench.data.curriculum_notes import data_notes
 from clbench.data.files.toml_files import read_toml
 from clbench.extension import registry
@@ -85,7 +85,7 @@ class Plan:
 
     def continuing(self, version: str) -> "Plan":
         """For work that was begun in that training version, unless another is asked for."""
-        if self.operation.training_version or version.partition(".")[0] != BEFORE_NATIVE:
+        if self.operation.training_version or not is_before_native(version):
             return self
         return replace(self, operation=replace(self.operation, training_version=1))
 
