@@ -1,6 +1,6 @@
 """Whether two suites put methods in the same order, on the workloads whose names they share.
 
-python analysis/carry_over.py core leaderboards/carry-over/suite.toml
+python analysis/carry_over.py core leaderboards/carry-over/suite.toml [METHOD to leave out ...]
 
 Methods are ordered by mean ACC. The intervals are the middle 95% of resamples of each suite's
 seeds and items. Two halves of one suite's seeds show how much agreement noise allows.
@@ -67,9 +67,12 @@ def lines(names: Sequence[str], first: Array, second: Array) -> Iterator[list[st
         yield [f"halves of {name}", *cells(found.mean(0), found.min(0), found.max(0))]
 
 
-def main(suites: Sequence[str]) -> None:
+def main(suites: Sequence[str], without: Sequence[str] = ()) -> None:
     first, second = both = [load_standings(load_suite(name)) for name in suites]
-    methods = sorted(set.intersection(*({r.name for r in s.rows if r.contends} for s in both)))
+    shared = set.intersection(*({r.name for r in s.rows if r.contends} for s in both))
+    if unknown := sorted({*without} - shared):
+        sys.exit(f"{unknown[0]} is not ranked in both suites, so it cannot be left out")
+    methods = sorted(shared - {*without})
     workloads = [name for name in first.gaps if name in second.gaps]
     if len(methods) < 2 or not workloads or min(len(s.suite.seeds) for s in both) < 2:
         sys.exit("the suites need two seeds each, and a workload and two methods in common")
@@ -87,4 +90,4 @@ def main(suites: Sequence[str]) -> None:
 
 
 if __name__ == "__main__":
-    main(sys.argv[1:])
+    main(sys.argv[1:3], sys.argv[3:])

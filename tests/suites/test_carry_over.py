@@ -54,3 +54,12 @@ def test_it_compares_the_methods_that_both_suites_have(script, references, make_
     assert rows[4][2] == "78% [33%, 100%]"
     assert rows[-6] == ["Workload", "Suite", "a", "b", "vanilla"]
     assert [float(row[3]) for row in rows[-4:]] == pytest.approx([0.8, 0.36, 0.45, 0.8], abs=0.005)
+
+
+def test_a_method_can_be_left_out(script, references, make_entry, capsys):
+    make_entry("a", 0.5, 0.5)
+    make_entry("b", 0.8, 0.8)
+    script.main(["toy.toml"] * 2, ["vanilla"])
+    assert capsys.readouterr().out.splitlines()[-6].split()[5::2] == ["a", "b"]
+    with pytest.raises(SystemExit, match="vanila is not ranked"):
+        script.main(["toy.toml"] * 2, ["vanila"])
